@@ -1,0 +1,1 @@
+"""The Helm binary, its arguments, charts and release records."""

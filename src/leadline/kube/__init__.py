@@ -1,0 +1,1 @@
+"""The connection to a cluster: discovery, reads and dry runs."""

@@ -1,0 +1,11 @@
+"""How slow work tells whoever is watching what it is doing."""
+
+from typing import Protocol
+
+
+class Progress(Protocol):
+    def __call__(self, doing: str, done: int = 0, total: int | None = None) -> None: ...
+
+
+def quiet(doing: str, done: int = 0, total: int | None = None) -> None:
+    """The progress of work that nobody watches."""

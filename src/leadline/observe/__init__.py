@@ -1,0 +1,1 @@
+"""Live reads and probes: the facts that rules judge."""

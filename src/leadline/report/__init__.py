@@ -1,0 +1,1 @@
+"""One renderer a format. Renderers decide nothing."""

@@ -1,0 +1,1 @@
+"""Runs real Helm against a recording proxy, and replays its writes as dry runs."""

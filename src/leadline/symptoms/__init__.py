@@ -1,0 +1,1 @@
+"""Failure text to typed symptoms."""

@@ -1,0 +1,1 @@
+"""Fetched binaries, and running them."""
