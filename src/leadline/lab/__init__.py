@@ -1,1 +1,5 @@
 """A throwaway real control plane."""
+
+from leadline.lab.lab import Lab
+
+__all__ = ["Lab"]

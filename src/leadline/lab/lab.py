@@ -1,0 +1,160 @@
+"""Start etcd, an API server and its controllers, and hand out the ways to reach them."""
+
+import base64
+import json
+import os
+import secrets
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Self
+
+from leadline.lab import flags
+from leadline.lab.api import Api, Object, Refused
+from leadline.lab.audit import Audit, policy
+from leadline.lab.certificates import Authority, KeyPair
+from leadline.lab.programs import Programs, kept_programs
+from leadline.model.errors import ClusterUnreachable, LeadlineError
+from leadline.model.progress import Progress, quiet
+from leadline.tools import fetch
+
+ADMIN = "lab-admin"
+_CONTROLLER_MANAGER = "system:kube-controller-manager"
+_KUBELET = "lab-kubelet"
+
+
+class Lab:
+    """A running control plane. Make one with `Lab.start`."""
+
+    def __init__(self, folder: Path, version: str, audit: bool) -> None:
+        self.folder = folder
+        self.version = version
+        self._port = _reserve_port()
+        self.server = f"https://127.0.0.1:{self._port}"
+        self._audited = audit
+        self._authority = Authority()
+        self._tokens = {
+            user: secrets.token_hex(24) for user in (ADMIN, _CONTROLLER_MANAGER, _KUBELET)
+        }
+        self.admin_token = self._tokens[ADMIN]
+        self.ca_file = self._write("ca.crt", self._authority.certificate)
+        self.kubeconfig = self._write_kubeconfig("admin", self.admin_token)
+        self.api = Api(self.server, self.ca_file, self.admin_token)
+
+    @classmethod
+    @contextmanager
+    def start(
+        cls, kubernetes: str | None = None, *, progress: Progress = quiet, audit: bool = False
+    ) -> Iterator[Self]:
+        plane = fetch.control_plane(kubernetes, progress)
+        with ExitStack() as stack:
+            programs = stack.enter_context(kept_programs())
+            lab = cls(programs.folder, plane.version, audit)
+            stack.enter_context(closing(lab.api))
+            lab._boot(programs, plane, progress)
+            yield lab
+
+    @property
+    def audit(self) -> Audit:
+        if not self._audited:
+            raise LeadlineError("this lab was started without an audit log")
+        return Audit(self.folder / "audit.jsonl")
+
+    def env(self) -> dict[str, str]:
+        """An environment in which Helm sees this lab, and none of the user's own settings."""
+        home = self.folder / "home"
+        home.mkdir(exist_ok=True)
+        return {
+            **{k: v for k, v in os.environ.items() if not k.startswith(("KUBE", "HELM_"))},
+            "HOME": str(home),  # Helm 3.9 keeps its discovery cache there, despite KUBECACHEDIR
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(home / "kube-cache"),
+            "HELM_CACHE_HOME": str(home / "helm-cache"),
+            "HELM_CONFIG_HOME": str(home / "helm-config"),
+            "HELM_DATA_HOME": str(home / "helm-data"),
+        }
+
+    def create_namespace(self, name: str) -> None:
+        """Create a namespace, and wait for the ServiceAccount without which it admits no Pod."""
+        self.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        self.api.wait(lambda: self._admits_pods(name), f"a ServiceAccount in {name}")
+
+    def kubeconfig_for(self, service_account: str, namespace: str) -> Path:
+        """A kubeconfig with a token of this ServiceAccount, which is created if it is missing."""
+        metadata = {"name": service_account, "namespace": namespace}
+        self.api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
+        path = self.api.path("v1", "ServiceAccount", service_account, namespace)
+        request = {"spec": {"expirationSeconds": 24 * 3600}}
+        status, answer = self.api.request("POST", f"{path}/token", request)
+        if status >= 400:
+            raise Refused(status, answer)
+        return self._write_kubeconfig(f"{namespace}.{service_account}", answer["status"]["token"])
+
+    def client_certificate(self, user: str, groups: Sequence[str] = ()) -> KeyPair:
+        return self._authority.client(user, groups)
+
+    def _boot(self, programs: Programs, plane: fetch.ControlPlane, progress: Progress) -> None:
+        serving = self._authority.serving("127.0.0.1", "localhost", "kubernetes.default.svc")
+        self._write("server.crt", serving.certificate)
+        self._write("server.key", serving.key)
+        self._write("accounts.key", self._authority.client("accounts").key)
+        users = (f"{token},{user},{user},system:masters\n" for user, token in self._tokens.items())
+        self._write("tokens.csv", "".join(users).encode())
+        unlogged = ["system:apiserver", _CONTROLLER_MANAGER, _KUBELET]
+        self._write("audit-policy.json", json.dumps(policy(unlogged)).encode())
+        self._write_kubeconfig("controller-manager", self._tokens[_CONTROLLER_MANAGER])
+
+        doing = f"Starting Kubernetes {self.version}"
+        progress(doing, 0, 3)
+        programs.start(plane.etcd, flags.etcd(), (self.folder / flags.ETCD_SOCKET).exists)
+        progress(doing, 1, 3)
+        programs.start(
+            plane.apiserver, flags.apiserver(plane.minor, self._port, self._audited), self._is_ready
+        )
+        progress(doing, 2, 3)
+        programs.start(
+            plane.controller_manager,
+            flags.controller_manager(plane.minor),
+            lambda: self._admits_pods("default"),
+        )
+        progress(doing, 3, 3)
+
+    def _is_ready(self) -> bool:
+        try:
+            return self.api.request("GET", "/readyz")[0] == 200
+        except ClusterUnreachable:
+            return False
+
+    def _admits_pods(self, namespace: str) -> bool:
+        account = self.api.get("v1", "ServiceAccount", "default", namespace)
+        needs_token_secret = int(self.version.split(".")[1]) < 21
+        return account is not None and ("secrets" in account or not needs_token_secret)
+
+    def _write_kubeconfig(self, name: str, token: str) -> Path:
+        authority = base64.b64encode(self._authority.certificate).decode()
+        cluster = {"server": self.server, "certificate-authority-data": authority}
+        config: Object = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+            "clusters": [{"name": "lab", "cluster": cluster}],
+            "users": [{"name": "lab", "user": {"token": token}}],
+        }
+        return self._write(f"{name}.kubeconfig", json.dumps(config, indent=2).encode())
+
+    def _write(self, name: str, content: bytes) -> Path:
+        path = self.folder / name
+        path.touch(0o600)  # Helm warns about a kubeconfig that others can read
+        path.write_bytes(content)
+        return path
+
+
+def _reserve_port() -> int:
+    """A port left in TIME_WAIT: the API server can bind it, but nobody is given it by chance."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()
+    return int(address[1])

@@ -1,0 +1,127 @@
+"""Helm and the control plane's programs, downloaded once into the user's cache."""
+
+import fcntl
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from leadline.model.errors import LeadlineError
+from leadline.model.progress import Progress, quiet
+from leadline.tools.process import run
+
+HELM = {"3": "3.19.0", "4": "4.2.0"}
+KUBERNETES = "1.34.3"
+ETCD = "3.4.16"
+
+_PROGRAMS = {
+    "kubernetes-helm": ["helm"],
+    "kubernetes-server": ["kube-apiserver", "kube-controller-manager"],
+    "etcd": ["etcd"],
+}
+
+
+@dataclass(frozen=True)
+class ControlPlane:
+    version: str
+    etcd: Path
+    apiserver: Path
+    controller_manager: Path
+
+    @property
+    def minor(self) -> int:
+        return int(self.version.split(".")[1])
+
+
+def cache_dir() -> Path:
+    chosen = os.environ.get("LEADLINE_CACHE_DIR")
+    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("leadline")
+
+
+def helm(version: str, progress: Progress = quiet) -> Path:
+    """Helm "3" or "4" as pinned, the newest patch of "3.9", or exactly "3.14.4"."""
+    version = _checked(version)
+    return _fetch("kubernetes-helm", HELM.get(version, version), progress) / "helm"
+
+
+def control_plane(version: str | None = None, progress: Progress = quiet) -> ControlPlane:
+    """The programs of a Kubernetes version: the pinned one, the newest "1.21", or "1.21.2"."""
+    version = _checked(version) if version else None
+    if supplied := _from_kubebuilder(version, progress):
+        return supplied
+    server = _fetch("kubernetes-server", version or KUBERNETES, progress)
+    return ControlPlane(
+        version=server.name,
+        etcd=_fetch("etcd", ETCD, progress) / "etcd",
+        apiserver=server / "kube-apiserver",
+        controller_manager=server / "kube-controller-manager",
+    )
+
+
+def _from_kubebuilder(wanted: str | None, progress: Progress) -> ControlPlane | None:
+    if not (setting := os.environ.get("KUBEBUILDER_ASSETS")):
+        return None
+    assets = Path(setting).absolute()
+    for program in ("etcd", "kube-apiserver"):
+        if not (assets / program).is_file():
+            raise LeadlineError(f"KUBEBUILDER_ASSETS is {assets}, which has no {program}")
+    found = re.search(rb"v(1\.\d+)\.\d+", run([assets / "kube-apiserver", "--version"]).stdout)
+    if not found:
+        raise LeadlineError(f"{assets / 'kube-apiserver'} does not tell its version")
+    version = found[0].decode().removeprefix("v")
+    if wanted and not f"{version}.".startswith(f"{wanted}."):
+        return None
+    manager = assets / "kube-controller-manager"
+    if not manager.is_file():
+        try:
+            manager = _fetch("kubernetes-server", found[1].decode(), progress) / manager.name
+        except LeadlineError as error:
+            raise LeadlineError(f"KUBEBUILDER_ASSETS has no {manager.name}, and {error}") from error
+    return ControlPlane(version, assets / "etcd", assets / "kube-apiserver", manager)
+
+
+def _checked(version: str) -> str:
+    if not re.fullmatch(r"v?\d+(\.\d+){0,2}", version):
+        raise LeadlineError(f"{version!r} is not a version: write MAJOR[.MINOR[.PATCH]]")
+    return version.removeprefix("v")
+
+
+def _fetch(package: str, version: str, progress: Progress) -> Path:
+    """The folder that holds the package's programs, named after their full version."""
+    folder = cache_dir() / "tools" / package / version
+    if not folder.is_dir():
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with (folder.parent / ".lock").open("w") as lock:
+                progress(f"Looking for {package} {version}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not folder.is_dir():
+                    _download(package, folder, progress)
+        except OSError as error:
+            raise LeadlineError(f"cannot put {package} in the cache: {error}") from error
+    return folder.resolve()
+
+
+def _download(package: str, folder: Path, progress: Progress) -> None:
+    from leadline.tools import conda
+
+    record = conda.newest(package, folder.name, cache_dir() / "index")
+    exact = folder.with_name(str(record.version))
+    if not exact.is_dir():
+        # One name for every attempt, so that each clears what a killed one left.
+        scratch = folder.with_name(".partial")
+        shutil.rmtree(scratch, ignore_errors=True)
+        (scratch / "keep").mkdir(parents=True)
+        try:
+            files = conda.unpack(record, scratch, progress)
+            for program in _PROGRAMS[package]:
+                (files / "bin" / program).rename(scratch / "keep" / program)
+            (scratch / "keep").rename(exact)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    if folder != exact:
+        folder.unlink(missing_ok=True)
+        folder.symlink_to(exact.name)

@@ -1,0 +1,58 @@
+"""Fixtures for every test, and the walls between the tests and the developer's own cluster."""
+
+import os
+import secrets
+
+import pytest
+
+from leadline.lab import Lab
+from leadline.tools import fetch
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_session(tmp_path_factory):
+    """Session-wide, so that it covers fixtures of every scope."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LEADLINE_CACHE_DIR", str(fetch.cache_dir()))
+        for name in list(os.environ):
+            if name.startswith(("HELM_", "KUBERNETES_", "KUBECACHEDIR", "XDG_")):
+                patch.delenv(name)
+        patch.setenv("HOME", str(home))
+        patch.setenv("KUBECONFIG", str(home / "no-kubeconfig"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _fresh_home(_isolated_session, tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp(f"home-{secrets.token_hex(6)}", numbered=False)
+    monkeypatch.setenv("HOME", str(home))
+
+
+@pytest.fixture(scope="session")
+def lab():
+    with Lab.start(audit=True) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="session")
+def helm3():
+    return fetch.helm("3")
+
+
+@pytest.fixture(scope="session")
+def helm4():
+    return fetch.helm("4")
+
+
+@pytest.fixture(params=["helm3", "helm4"])
+def helm(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def namespace(lab):
+    """A new namespace. It stays until the lab ends, since deleting one keeps the lab busy."""
+    name = f"test-{secrets.token_hex(4)}"
+    lab.create_namespace(name)
+    return name
