@@ -1,0 +1,171 @@
+"""The kubeconfig format: read and merge files as client-go does."""
+
+import os
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+from msgspec import Struct, field
+
+from leadline.model.errors import LeadlineError
+
+
+class _Section(Struct, rename="kebab"):
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"  # Most sections can hold a secret.
+
+
+class Extension(_Section):
+    name: str = ""
+    extension: Any = None
+
+
+class Cluster(_Section):
+    server: str = ""
+    certificate_authority: str = ""
+    certificate_authority_data: str = ""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    proxy_url: str = ""
+    disable_compression: bool = False
+    extensions: tuple[Extension, ...] = ()
+
+
+class Variable(_Section):
+    name: str = ""
+    value: str = ""
+
+
+class Plugin(_Section, rename="camel"):
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: tuple[Variable, ...] = ()
+    api_version: str = ""
+    install_hint: str = ""
+    provide_cluster_info: bool = False
+    interactive_mode: str = ""
+
+
+class AuthProvider(_Section):
+    name: str = ""
+    config: dict[str, str] = {}
+
+
+class User(_Section):
+    token: str = ""
+    token_file: str = field(default="", name="tokenFile")
+    username: str = ""
+    password: str = ""
+    client_certificate: str = ""
+    client_certificate_data: str = ""
+    client_key: str = ""
+    client_key_data: str = ""
+    plugin: Plugin | None = field(default=None, name="exec")
+    auth_provider: AuthProvider | None = None
+    as_user: str = field(default="", name="as")
+    as_uid: str = ""
+    as_groups: tuple[str, ...] = ()
+    as_user_extra: dict[str, tuple[str, ...]] = {}
+
+
+class Context(_Section):
+    cluster: str = ""
+    user: str = ""
+    namespace: str = ""
+
+
+class _Entry(_Section):
+    name: str = ""
+    cluster: Cluster = field(default_factory=Cluster)
+    user: User = field(default_factory=User)
+    context: Context = field(default_factory=Context)
+
+
+class _File(_Section):
+    kind: str = "Config"
+    current_context: str = ""
+    clusters: tuple[_Entry, ...] = ()
+    users: tuple[_Entry, ...] = ()
+    contexts: tuple[_Entry, ...] = ()
+
+
+class Kubeconfig(_Section):
+    """Several files merged, with every path in them made absolute."""
+
+    current_context: str = ""
+    clusters: dict[str, Cluster] = {}
+    users: dict[str, User] = {}
+    contexts: dict[str, Context] = {}
+    user_files: dict[str, Path] = {}
+
+
+class _Loader(yaml.CSafeLoader):
+    """Reads as Go does: a null field is an absent one, and dates and `=` are strings."""
+
+    yaml_constructors = yaml.CSafeLoader.yaml_constructors | dict.fromkeys(
+        ("tag:yaml.org,2002:timestamp", "tag:yaml.org,2002:value"),
+        yaml.CSafeLoader.construct_scalar,
+    )
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        return {k: v for k, v in super().construct_mapping(node, deep).items() if v is not None}
+
+
+def load(paths: Iterable[Path]) -> Kubeconfig:
+    """Merge the files. The first to define a name, or the current context, wins."""
+    merged = Kubeconfig()
+    for path in paths:
+        file = _parse(path)
+        _anchor_paths(file, path.absolute().parent)
+        merged.current_context = merged.current_context or file.current_context
+        for entry in file.clusters:
+            merged.clusters.setdefault(entry.name, entry.cluster)
+        for entry in file.contexts:
+            merged.contexts.setdefault(entry.name, entry.context)
+        for entry in file.users:
+            merged.users.setdefault(entry.name, entry.user)
+            merged.user_files.setdefault(entry.name, path.absolute())
+    return merged
+
+
+def read_document(path: Path) -> Any:
+    """The file's first YAML document. The parser's own messages quote the file, so none is kept."""
+    try:
+        return next(yaml.load_all(path.read_bytes(), _Loader), None)
+    except OSError as error:
+        raise LeadlineError(f"cannot read kubeconfig {path}: {error.strerror}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" (line {mark.line + 1})" if mark else ""
+        raise LeadlineError(f"kubeconfig {path} is not valid YAML{where}") from None
+
+
+def _parse(path: Path) -> _File:
+    try:
+        file = msgspec.convert(read_document(path) or {}, _File)
+    except msgspec.ValidationError as error:
+        raise LeadlineError(f"kubeconfig {path} has the wrong shape: {error}") from None
+    if file.kind != "Config":
+        raise LeadlineError(f"kubeconfig {path} has the wrong shape: its kind is not Config")
+    for section in ("clusters", "users", "contexts"):
+        names = [entry.name for entry in getattr(file, section)]
+        if len(set(names)) < len(names):
+            raise LeadlineError(f"kubeconfig {path} has two {section} of the same name")
+    return file
+
+
+def _anchor_paths(file: _File, folder: Path) -> None:
+    def anchored(path: str) -> str:
+        return path and os.path.normpath(folder / path)
+
+    for entry in file.clusters:
+        entry.cluster.certificate_authority = anchored(entry.cluster.certificate_authority)
+    for entry in file.users:
+        user = entry.user
+        user.token_file = anchored(user.token_file)
+        user.client_certificate = anchored(user.client_certificate)
+        user.client_key = anchored(user.client_key)
+        if user.plugin and os.sep in user.plugin.command:  # A bare name is looked up in PATH.
+            user.plugin.command = anchored(user.plugin.command)

@@ -1,0 +1,136 @@
+"""Connections to the API server: TLS, proxies and timeouts."""
+
+import http.client
+import socket
+import ssl
+import tempfile
+import warnings
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from threading import Lock
+from typing import Any
+from urllib.parse import unquote, urlsplit
+from weakref import WeakSet
+
+import urllib3
+from urllib3.exceptions import InsecureRequestWarning, LocationValueError
+
+from leadline.kube.identity import SetupError, file_or_data
+from leadline.kube.target import Target
+
+CONNECT_SECONDS = 10.0
+READ_SECONDS = 75.0  # Past the API server's own limit of 60, whose answer says more.
+_IDLE_CONNECTIONS = 32
+
+# The server sends one Warning header for each unknown field, and Python gives up at 100 headers.
+vars(http.client)["_MAXHEADERS"] = 1000
+
+
+class Pool:
+    """Reusable connections that present one client certificate, or none."""
+
+    def __init__(self, target: Target, certificate: bytes) -> None:
+        options: dict[str, Any] = {
+            "maxsize": _IDLE_CONNECTIONS,
+            "timeout": urllib3.Timeout(connect=CONNECT_SECONDS, read=READ_SECONDS),
+        }
+        url = urlsplit(target.server)
+        if url.scheme == "https":
+            options["ssl_context"] = _tls_context(target, certificate)
+            options["server_hostname"] = target.cluster.tls_server_name or None
+        try:
+            self._pool = _manager(target.proxy, options).connection_from_url(target.server)
+        except LocationValueError:
+            raise SetupError("the server's or the proxy's address is not valid") from None
+        # Only a proxy that forwards, rather than tunnels, is given the whole URL.
+        forwarded = url.scheme == "http" and target.proxy.startswith("http")
+        self._prefix = target.server if forwarded else url.path
+        self._connections: WeakSet[Any] = WeakSet()
+        self._lock = Lock()
+        self._connection_class = self._pool.ConnectionCls
+        self._pool.ConnectionCls = self._new_connection  # type: ignore[assignment]
+
+    def request(
+        self, method: str, target: str, body: bytes, headers: urllib3.HTTPHeaderDict
+    ) -> urllib3.BaseHTTPResponse:
+        return self._pool.urlopen(
+            method,
+            self._prefix + target,
+            body=body or None,
+            headers=headers,
+            retries=False,
+            redirect=False,
+            assert_same_host=False,
+        )
+
+    def close(self) -> None:
+        """Also wakes the threads that await a reply, which urllib3 leaves to their timeout."""
+        with self._lock:
+            sockets = [connection.sock for connection in self._connections]
+        for sock in sockets:
+            if isinstance(sock, socket.socket):
+                with suppress(OSError):
+                    # SSLSocket.shutdown would first drop TLS under a thread that is writing.
+                    socket.socket.shutdown(sock, socket.SHUT_RDWR)
+        self._pool.close()
+
+    def _new_connection(self, **options: Any) -> Any:
+        connection = self._connection_class(**options)
+        with self._lock:
+            self._connections.add(connection)
+        return connection
+
+
+def _manager(proxy: str, options: dict[str, Any]) -> urllib3.PoolManager:
+    if not proxy:
+        return urllib3.PoolManager(**options)
+    if proxy.startswith("socks5"):
+        if not find_spec("socks"):
+            raise SetupError("a SOCKS proxy needs the PySocks package")
+        from urllib3.contrib.socks import SOCKSProxyManager
+
+        # Go lets the proxy resolve names, which urllib3 spells socks5h.
+        return SOCKSProxyManager(proxy.replace("socks5://", "socks5h://", 1), **options)
+    login = urllib3.util.parse_url(proxy).auth
+    headers = urllib3.make_headers(proxy_basic_auth=unquote(login) if login else None)
+    return urllib3.ProxyManager(proxy, proxy_headers=headers, **options)
+
+
+def _tls_context(target: Target, certificate: bytes) -> ssl.SSLContext:
+    # Not create_default_context: from Python 3.13 its strict flags reject CAs that Go accepts.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Go trusts an intermediate as a root.
+    context.hostname_checks_common_name = False
+    cluster = target.cluster
+    authority = file_or_data(
+        "CA certificate", cluster.certificate_authority, cluster.certificate_authority_data
+    )
+    if cluster.insecure_skip_tls_verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        warnings.simplefilter("ignore", InsecureRequestWarning)
+    elif authority:
+        try:
+            context.load_verify_locations(cadata=authority.decode("ascii", errors="ignore"))
+        except (ssl.SSLError, ValueError):
+            raise SetupError("the CA certificate is not valid PEM") from None
+    else:
+        context.load_default_certs()
+    if certificate:
+        _load_client_certificate(context, certificate)
+    return context
+
+
+def _load_client_certificate(context: ssl.SSLContext, certificate: bytes) -> None:
+    """OpenSSL reads keys only from files. This one is private, and gone on return."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="leadline-") as folder:
+            path = Path(folder, "client.pem")
+            path.touch(mode=0o600)
+            path.write_bytes(certificate)
+            context.load_cert_chain(path, password="")  # Without one, OpenSSL would prompt.
+    except ssl.SSLError:
+        raise SetupError("the client certificate and key are not a valid PEM pair") from None
+    except OSError as error:
+        raise SetupError(f"cannot load the client certificate: {error.strerror}") from None

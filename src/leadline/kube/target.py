@@ -1,0 +1,23 @@
+"""Where requests go, and as whom."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from leadline.kube.kubeconfig_file import Cluster, User
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """Only `context`, `server` and `namespace` are safe to print."""
+
+    context: str
+    server: str
+    """The URL, with its scheme and path prefix, and without a password or a final slash."""
+    namespace: str
+    cluster: Cluster = field(repr=False)
+    user: User = field(repr=False)
+    user_entry: tuple[Path, str] | None = field(repr=False)
+    """The kubeconfig and the name under which the user's refreshed tokens are kept."""
+    proxy: str = field(repr=False)
+    env: Mapping[str, str] = field(repr=False)

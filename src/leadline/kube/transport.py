@@ -1,0 +1,201 @@
+"""Send a request to the API server, renewing credentials and retrying where that is safe."""
+
+import math
+import re
+import ssl
+import time
+from dataclasses import dataclass
+from threading import Event, Lock
+from typing import Self
+
+from urllib3 import BaseHTTPResponse, HTTPHeaderDict, exceptions
+
+from leadline.kube.credentials import identify, impersonation_headers
+from leadline.kube.identity import SetupError
+from leadline.kube.pool import Pool
+from leadline.kube.target import Target
+from leadline.model.errors import ClusterUnreachable
+from leadline.model.http import Reply, Request
+
+MAX_RETRIES = 10
+MAX_WAIT_SECONDS = 30.0
+_PAUSES_AFTER_A_DROP = (0.0, 0.1, 0.5)
+_CLOSED = "the connection is closed"
+_WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
+_ADMISSION_DENIAL = re.compile(rb"denied (the )?request")
+
+
+@dataclass(repr=False)
+class _Login:
+    headers: HTTPHeaderDict
+    pool: Pool
+    expires: float
+    renewable: bool
+    """False from a renewal after a 401 until the server accepts it, so a plugin cannot loop."""
+
+
+class Transport:
+    """Safe to share between threads. It sends whatever it is given, writes included."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._closed = Event()
+        self._lock = Lock()
+        self._login: _Login | None = None
+        self._failure = ""
+        self._pools: dict[bytes, Pool] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop a running plugin, and make every waiting and later `send` raise."""
+        self._closed.set()
+        for pool in list(self._pools.values()):
+            pool.close()
+
+    def send(self, request: Request, *, repeatable: bool = False) -> Reply:
+        """Return the server's last answer, or raise ClusterUnreachable.
+
+        `repeatable` promises that sending the request twice does no harm, as with a dry run.
+        """
+        repeatable = repeatable or request.method == "GET"
+        retries, waited = 0, 0.0
+        while True:
+            response = self._send_authenticated(request, repeatable)
+            pause = _requested_pause(response)
+            if pause is None or retries == MAX_RETRIES or waited + pause > MAX_WAIT_SECONDS:
+                return _reply(response)
+            retries, waited = retries + 1, waited + pause
+            self._wait(pause)
+
+    def _send_authenticated(self, request: Request, repeatable: bool) -> BaseHTTPResponse:
+        login = self._current_login()
+        response = self._exchange(login, request, repeatable)
+        if _unauthorized(response):
+            rejected, login = login, self._current_login(rejected=login)
+            if login is not rejected:
+                response = self._exchange(login, request, repeatable)
+            if _unauthorized(response):
+                raise self._unreachable("it did not accept the credentials (401 Unauthorized)")
+        login.renewable = True
+        return response
+
+    def _exchange(self, login: _Login, request: Request, repeatable: bool) -> BaseHTTPResponse:
+        headers = login.headers.copy()
+        headers["Accept"] = request.accept
+        if request.body:
+            headers["Content-Type"] = request.content_type
+        pauses = list(_PAUSES_AFTER_A_DROP) if repeatable else []
+        while not self._closed.is_set():
+            try:
+                return login.pool.request(request.method, request.target, request.body, headers)
+            except exceptions.HTTPError as error:
+                if not (pauses and _dropped(error)):
+                    cause = _CLOSED if self._closed.is_set() else _cause(error)
+                    raise self._unreachable(cause) from None
+            self._wait(pauses.pop(0))
+        raise self._unreachable(_CLOSED)
+
+    def _current_login(self, rejected: _Login | None = None) -> _Login:
+        with self._lock:
+            if self._closed.is_set() or self._failure:
+                raise self._unreachable(self._failure or _CLOSED)
+            login = self._login
+            if not login or login.expires <= time.time() or (login is rejected and login.renewable):
+                try:
+                    login = self._login = self._log_in(renewable=rejected is None)
+                except SetupError as error:
+                    self._failure = str(error)  # Or each waiting thread would run the plugin.
+                    raise self._unreachable(self._failure) from None
+            return login
+
+    def _log_in(self, renewable: bool) -> _Login:
+        identity = identify(self.target, self._closed)
+        if identity.certificate not in self._pools:
+            self._pools[identity.certificate] = Pool(self.target, identity.certificate)
+        return _Login(
+            _headers(self.target, identity.authorization),
+            self._pools[identity.certificate],
+            # What is expired on arrival (a skewed clock) serves until the server rejects it.
+            identity.expires if identity.expires > time.time() else math.inf,
+            renewable,
+        )
+
+    def _wait(self, seconds: float) -> None:
+        if self._closed.wait(seconds):
+            raise self._unreachable(_CLOSED)
+
+    def _unreachable(self, cause: str) -> ClusterUnreachable:
+        target = self.target
+        line = f"cannot reach {target.server} (context {target.context}): {cause}"
+        return ClusterUnreachable(" ".join(line.split()))
+
+
+def _headers(target: Target, authorization: str) -> HTTPHeaderDict:
+    headers = HTTPHeaderDict({"User-Agent": "leadline"})
+    if not target.cluster.disable_compression:
+        headers["Accept-Encoding"] = "gzip"
+    personal = [("Authorization", authorization)] if authorization else []
+    for name, value in (*personal, *impersonation_headers(target.user)):
+        if re.search(r"[\0\r\n]", value):  # http.client's own complaint would quote the value.
+            raise SetupError(f"the value for the {name} header holds a line break")
+        # Go sends UTF-8, and http.client encodes as Latin-1.
+        headers.add(name, value.encode(errors="surrogateescape").decode("latin-1"))
+    return headers
+
+
+def _unauthorized(response: BaseHTTPResponse) -> bool:
+    """A webhook or policy may deny with 401 too. That is a verdict on the object."""
+    return response.status == 401 and not _ADMISSION_DENIAL.search(response.data)
+
+
+def _requested_pause(response: BaseHTTPResponse) -> float | None:
+    if response.status != 429 and response.status < 500:
+        return None
+    seconds = response.headers.get("Retry-After", "")
+    if seconds.isdecimal():
+        return float(seconds)
+    return 1.0 if response.status == 429 else None
+
+
+def _reply(response: BaseHTTPResponse) -> Reply:
+    warnings = response.headers.get("Warning", "").encode("latin-1").decode(errors="replace")
+    return Reply(
+        response.status,
+        response.data,
+        response.headers.get("Content-Type", ""),
+        tuple(re.sub(r"\\(.)", r"\1", text) for text in _WARNING.findall(warnings)),
+    )
+
+
+def _dropped(error: exceptions.HTTPError) -> bool:
+    return isinstance(error, exceptions.ProtocolError) or any(
+        isinstance(reason, ssl.SSLEOFError) for reason in error.args
+    )
+
+
+def _cause(error: BaseException) -> str:
+    """Plain words for urllib3's nested errors, whose own text holds URLs and object addresses."""
+    match error:
+        case exceptions.ProxyError():
+            return f"its proxy failed: {_cause(error.original_error)}"
+        case exceptions.NameResolutionError():
+            return "the host name does not resolve"
+        case exceptions.NewConnectionError() | exceptions.SSLError():
+            reason = error.__cause__ or error.__context__ or error.args[0]
+            return _cause(reason) if isinstance(reason, OSError) else "the connection failed"
+        case exceptions.TimeoutError():
+            return "timed out"
+        case ssl.SSLCertVerificationError():
+            return f"its TLS certificate is not trusted: {error.verify_message}"
+        case ssl.SSLError():
+            return f"TLS failed: {(error.reason or 'unknown error').replace('_', ' ').lower()}"
+        case OSError():
+            return error.strerror.lower() if error.strerror else str(error)
+        case exceptions.ProtocolError():
+            return "the connection was dropped"
+    return f"its answer could not be read ({type(error).__name__})"
