@@ -1,8 +1,18 @@
 """A request to the API server and its reply, as plain data."""
 
+from collections.abc import Mapping
+from urllib.parse import parse_qsl, urlencode
+
+import msgspec
 from msgspec import Struct
 
+from leadline.model.objects import Json, entries
+
 JSON = "application/json"
+APPLY = "application/apply-patch+yaml"
+JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
 class Request(Struct, frozen=True):
@@ -13,6 +23,55 @@ class Request(Struct, frozen=True):
     content_type: str = JSON
     accept: str = JSON
 
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(self.target.partition("?")[2]))
+
+
+def target(path: str, query: Mapping[str, str]) -> str:
+    return f"{path}?{urlencode(query)}" if query else path
+
+
+class Answer(Struct, frozen=True):
+    """A decoded reply: the object or list on success, the server's Status otherwise."""
+
+    status: int
+    body: Json = {}
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def absent(self) -> bool:
+        return self.status == 404
+
+    @property
+    def known(self) -> bool:
+        """Whether a read told us anything: that the object is there, or that it is not."""
+        return self.ok or self.absent
+
+    @property
+    def value(self) -> Json | None:
+        return self.body if self.ok else None
+
+    @property
+    def items(self) -> list[Json]:
+        return entries(self.body, "items")
+
+    @property
+    def message(self) -> str:
+        return str(self.body.get("message") or f"the server answered {self.status}")
+
+    @property
+    def causes(self) -> list[Json]:
+        return entries(self.body, "details", "causes")
+
 
 class Reply(Struct, frozen=True):
     status: int
@@ -21,6 +80,23 @@ class Reply(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     """The text of each `Warning` header."""
 
+    @classmethod
+    def of(cls, body: Json, status: int = 200) -> "Reply":
+        return cls(status, msgspec.json.encode(body))
+
+    @classmethod
+    def failure(cls, status: int, reason: str, message: str) -> "Reply":
+        head = {"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": status}
+        return cls.of({**head, "reason": reason, "message": message}, status)
+
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+    def decoded(self) -> Answer:
+        try:
+            return Answer(self.status, msgspec.json.decode(self.body, type=Json), self.warnings)
+        except msgspec.DecodeError:
+            # A gateway's page is no verdict of the API server, whatever its status says.
+            text = self.body[:200].decode(errors="replace").strip()
+            return Answer(502 if self.ok else self.status, {"message": text}, self.warnings)

@@ -1,0 +1,74 @@
+"""A cluster that can be read and asked, and has no way to be changed."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import msgspec
+
+from leadline.kube.paths import parse_path
+from leadline.kube.transport import Transport
+from leadline.model.http import JSON, Answer, Reply, Request, target
+from leadline.model.objects import Json, dig
+
+CONCURRENCY = 8
+"""Requests in flight at once, per kind of work."""
+
+# These reach into a Pod or a Service, where even a GET can do anything.
+_TUNNELS = ("exec", "attach", "portforward", "proxy")
+_PAGE = 500
+
+
+class Reader(Protocol):
+    def read(self, target: str, accept: str = JSON) -> Reply: ...
+
+
+class Cluster:
+    """Remembers each reply, so that the rounds of one check see one cluster and ask only once."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._replies: dict[Request, Reply] = {}
+
+    def read(self, target: str, accept: str = JSON) -> Reply:
+        request = Request("GET", target, accept=accept)
+        address = parse_path(request.path)
+        if address and address.subresource in _TUNNELS:
+            return Reply.failure(405, "MethodNotAllowed", "leadline opens no tunnels")
+        return self._send(request)
+
+    def dry_run(self, request: Request) -> Answer:
+        address = parse_path(request.path)
+        if address is None or address.subresource:
+            raise ValueError(f"{request.path} may not honour a dry run")
+        body, content_type = request.body, request.content_type
+        if request.method == "DELETE":
+            # When a DELETE has a body, the server ignores dryRun in the query and really deletes.
+            options = {"apiVersion": "v1", "kind": "DeleteOptions", "dryRun": ["All"]}
+            body, content_type = msgspec.json.encode(options), JSON
+        where = target(request.path, {**request.query, "dryRun": "All"})
+        return self._send(Request(request.method, where, body, content_type)).decoded()
+
+    def _send(self, request: Request) -> Reply:
+        if request not in self._replies:
+            self._replies[request] = self._transport.send(request, repeatable=True)
+        return self._replies[request]
+
+
+def read_list(reader: Reader, path: str, accept: str = JSON) -> Answer:
+    """A whole list, read in pages."""
+    items: list[Json] = []
+    for page in _pages(reader, path, accept):
+        if not page.ok:
+            return page
+        items += page.items
+    return Answer(200, {"items": items})
+
+
+def _pages(reader: Reader, path: str, accept: str) -> Iterator[Answer]:
+    query = {"limit": str(_PAGE)}
+    while True:
+        page = reader.read(target(path, query), accept).decoded()
+        yield page
+        if not (token := dig(page.body, "metadata", "continue")):
+            return
+        query["continue"] = token

@@ -1,0 +1,56 @@
+"""Everything that a rule may know about one round of a check."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from leadline.model.http import Answer
+from leadline.model.intent import Intent, Version
+from leadline.model.kinds import Discovery
+from leadline.model.objects import Ref
+from leadline.model.probes import Get, Probe
+from leadline.model.release import Chart, History, Release
+from leadline.model.steps import Assumption
+from leadline.model.transcript import Transcript
+
+_NOT_YET = Answer(0, {"message": "it was not read"})
+
+
+class Evidence(Struct, kw_only=True):
+    intent: Intent
+    read_only: bool
+    now: datetime
+    helm: Version
+    kubernetes: str
+    discovery: Discovery
+    history: History
+    chart: Chart | None
+    release: Release | None
+    """The revision that Helm would store; None if the chart does not render."""
+    transcript: Transcript
+    assumed: tuple[Assumption, ...] = ()
+    """The remedies of earlier rounds, which everything above already reflects."""
+    answers: dict[Probe, Answer] = {}
+    wanted: set[Probe] = set()
+    derived: dict[Any, Any] = {}
+    """What rules have worked out from the rest. It is dropped when answers arrive."""
+
+    def ask(self, probe: Probe) -> Answer:
+        """The probe's answer. Asking for one that has not run yet is how a rule orders it."""
+        if probe not in self.answers:
+            self.wanted.add(probe)
+        return self.answers.get(probe, _NOT_YET)
+
+    def get(self, ref: Ref) -> Answer:
+        return self.ask(Get(ref))
+
+    def learn(self, answers: dict[Probe, Answer]) -> None:
+        self.answers.update(answers)
+        self.wanted.clear()
+        self.derived.clear()
+
+    @property
+    def installs(self) -> bool:
+        last = self.history.last
+        return self.intent.has("install") and (last is None or last.status == "uninstalled")

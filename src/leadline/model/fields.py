@@ -1,0 +1,76 @@
+"""Compares two objects field by field."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from leadline.model.objects import Json, Ref, mapping
+
+MASK = "***"
+
+SENSITIVE = re.compile(
+    r"pass(word|wd|phrase)?\b|password|secret(?!_?(name|ref|keyref))|token|credential|private"
+    r"|(api|access|auth|licen[cs]e|signing|encryption|tls)[-_.]?key|\bkey$|dsn|connection_?string",
+    re.IGNORECASE,
+)
+"""Names of keys and variables whose values are not shown."""
+
+_BOOKKEEPING = ("managedFields", "resourceVersion", "generation", "uid", "creationTimestamp")
+
+
+class Difference(NamedTuple):
+    path: str
+    before: Any
+    after: Any
+
+
+def content(obj: Json) -> Json:
+    """The object without what the server keeps for itself."""
+    metadata = {k: v for k, v in mapping(obj, "metadata").items() if k not in _BOOKKEEPING}
+    return {**{k: v for k, v in obj.items() if k != "status"}, "metadata": metadata}
+
+
+def differences(before: Any, after: Any, path: str = "") -> Iterator[Difference]:
+    """The smallest parts that differ. List items are matched by name where they have one."""
+    if before == after or not (before or after or before is False or after is False):
+        return
+    if _both(dict, before, after):
+        before, after = before or {}, after or {}
+        for key in {**before, **after}:
+            yield from differences(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
+    elif _both(list, before, after) and all(isinstance(i, dict) for i in (after or before)):
+        old, new = _keyed(before or []), _keyed(after or [])
+        for key in {**old, **new}:
+            yield from differences(old.get(key), new.get(key), f"{path}[{key}]")
+    else:
+        yield Difference(path, before, after)
+
+
+def _both(shape: type, before: Any, after: Any) -> bool:
+    return all(value is None or isinstance(value, shape) for value in (before, after))
+
+
+def _keyed(items: list[Any]) -> dict[str, Any]:
+    names = [
+        item.get("name") or mapping(item, "metadata").get("name") if isinstance(item, dict) else ""
+        for item in items
+    ]
+    named = all(isinstance(name, str) and name for name in names) and len(set(names)) == len(names)
+    return {str(names[i] if named else i): item for i, item in enumerate(items)}
+
+
+def is_hidden(ref: Ref, path: str) -> bool:
+    """Whether the value at `path` is shown only when the user asks."""
+    if path.endswith("last-applied-configuration"):
+        return True
+    if ref.is_a("", "Secret") and path.startswith(("data", "stringData")):
+        return True
+    name = re.search(r"\[([^\]]*)\]\.value$|([^.\]]*)$", path)
+    named = name and (name[1] or name[2])
+    return bool(named and named != "key" and SENSITIVE.search(named))
+
+
+def shown(value: Any) -> str | None:
+    return None if value is None else msgspec.json.encode(value).decode()

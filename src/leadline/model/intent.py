@@ -1,0 +1,62 @@
+"""What the user wants Helm to do."""
+
+from typing import NamedTuple
+
+from msgspec import Struct, structs
+
+from leadline.model.connection import ConnectionFlags
+
+
+class Flag(NamedTuple):
+    """One Helm flag under its long name. A switch given bare has no value."""
+
+    name: str
+    value: str | None = None
+
+    def __str__(self) -> str:
+        return f"--{self.name}" if self.value is None else f"--{self.name}={self.value}"
+
+
+_OFF = ("false", "False", "FALSE", "f", "F", "0")
+
+
+class Intent(Struct, frozen=True, kw_only=True):
+    """A `helm upgrade` command."""
+
+    release: str
+    chart: str
+    flags: tuple[Flag, ...] = ()
+    """In the user's order, without the connection flags."""
+    connection: ConnectionFlags = ConnectionFlags()
+    namespace: str = ""
+    """The release's namespace, once the connection is resolved."""
+    timeout: float = 300.0
+
+    def values_of(self, *names: str) -> list[str]:
+        return [flag.value or "" for flag in self.flags if flag.name in names]
+
+    def has(self, *names: str) -> bool:
+        """Whether a switch is on. As in Helm, the last spelling of it wins."""
+        given = self.values_of(*names)
+        return bool(given) and given[-1] not in _OFF
+
+    def reflagged(self, add: tuple[Flag, ...] = (), drop: tuple[str, ...] = ()) -> "Intent":
+        kept = tuple(flag for flag in self.flags if flag.name not in drop)
+        return structs.replace(self, flags=kept + add)
+
+    @property
+    def atomic(self) -> bool:
+        return self.has("atomic", "rollback-on-failure")
+
+    @property
+    def waits(self) -> bool:
+        return self.atomic or (self.has("wait") and self.values_of("wait")[-1] != "hookOnly")
+
+
+class Version(NamedTuple):
+    major: int
+    minor: int
+    patch: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}.{self.patch}"

@@ -1,0 +1,81 @@
+"""A chart, and a revision of a release."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from leadline.model.objects import Json, Ref, dig, mapping
+
+PENDING = ("pending-install", "pending-upgrade", "pending-rollback")
+
+
+class Document(Struct, frozen=True):
+    """One object of a manifest, a hook or a `crds/` file."""
+
+    ref: Ref
+    body: Json
+    source: str = ""
+    """Its file, relative to the chart."""
+    events: tuple[str, ...] = ()
+    """When it runs, if it is a hook."""
+
+
+class Release(Struct, frozen=True):
+    record: Json
+    """The whole record, as Helm stores it."""
+    objects: list[Document]
+    hooks: list[Document]
+    stored: Json | None = None
+    """The Secret or ConfigMap that holds the record."""
+
+    @property
+    def revision(self) -> int:
+        return int(self.record.get("version") or 0)
+
+    @property
+    def status(self) -> str:
+        return str(dig(self.record, "info", "status"))
+
+    @property
+    def started(self) -> datetime | None:
+        try:
+            return datetime.fromisoformat(dig(self.record, "info", "last_deployed") or "")
+        except ValueError:
+            return None
+
+    @property
+    def config(self) -> Json:
+        """The values that the user supplied."""
+        return mapping(self.record, "config")
+
+    @property
+    def defaults(self) -> Json:
+        return mapping(self.record, "chart", "values")
+
+
+class History(Struct, frozen=True):
+    """The two revisions that decide what an upgrade does."""
+
+    last: Release | None = None
+    current: Release | None = None
+    """The revision that Helm upgrades from."""
+
+
+class Chart(Struct, frozen=True):
+    metadata: Json
+    defaults: Json
+    files: dict[str, bytes]
+    """Its own files, without those of subcharts."""
+    crds: list[Document]
+    subcharts: list["Chart"]
+
+    def dependencies(self) -> list[tuple[str, Json, "Chart"]]:
+        """Each use of a subchart: the key that its values live under, its entry, and the chart."""
+        declared: list[Any] = self.metadata.get("dependencies") or []
+        uses = []
+        for chart in self.subcharts:
+            name = str(chart.metadata.get("name"))
+            for entry in [entry for entry in declared if dig(entry, "name") == name] or [{}]:
+                uses.append((entry.get("alias") or name, entry, chart))
+        return uses

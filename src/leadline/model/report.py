@@ -1,0 +1,108 @@
+"""The report. Its JSON form is a contract: fields may be added, never renamed or removed."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from leadline.model.objects import Ref
+
+Verdict = Literal["pass", "fail", "unknown"]
+Severity = Literal["blocker", "warning", "note"]
+Safety = Literal["safe", "disruptive", "manual"]
+Verified = Literal["tried", "modelled"]
+# Root causes come first: reports list findings in this order.
+Family = Literal[
+    "cluster-unreachable",
+    "chart-source",
+    "values-source",
+    "release-stuck",
+    "kube-version",
+    "values-schema",
+    "render-error",
+    "namespace",
+    "rbac",
+    "removed-api",
+    "missing-crd",
+    "stale-crd",
+    "ownership",
+    "release-too-large",
+    "immutable-field",
+    "field-conflict",
+    "invalid-object",
+    "admission-denied",
+    "webhook-unreachable",
+    "webhook-tls",
+    "quota",
+    "data-loss",
+    "hook-failed",
+    "unrecognised",
+    "timeout",
+    "dependency",
+    "retries-exhausted",
+]
+
+
+class ReleaseName(Struct, frozen=True):
+    name: str
+    namespace: str
+
+
+class Location(Struct, frozen=True):
+    file: str
+    line: int = 1
+
+
+class Remedy(Struct, frozen=True, kw_only=True):
+    safety: Safety
+    summary: str
+    commands: tuple[str, ...] = ()
+    verified: Verified | None = None
+    """`tried`: a shadow run got past the finding with it. `modelled`: no dry run can show it."""
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    rule: str
+    family: Family
+    severity: Severity
+    release: ReleaseName | None = None
+    subject: Ref | None = None
+    summary: str
+    evidence: tuple[str, ...] = ()
+    location: Location | None = None
+    remedy: Remedy
+
+
+class Unchecked(Struct, frozen=True):
+    what: str
+    why: str
+    decisive: bool = False
+    """The server should have judged this and did not, so the verdict cannot be `pass`."""
+
+
+class FieldChange(Struct, frozen=True):
+    path: str
+    before: str | None
+    after: str | None
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    action: Literal["create", "change", "delete", "hook"]
+    subject: Ref
+    fields: tuple[FieldChange, ...] = ()
+
+
+class ClusterName(Struct, frozen=True):
+    context: str
+    server: str
+    version: str
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    schema: int = 1
+    verdict: Verdict
+    release: ReleaseName | None = None
+    cluster: ClusterName | None = None
+    helm: str | None = None
+    findings: tuple[Finding, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    changes: tuple[Change, ...] = ()

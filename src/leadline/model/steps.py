@@ -1,0 +1,60 @@
+"""A remedy as data: changes to the cluster, and what a rerun assumes where there is none."""
+
+from msgspec import Struct
+
+from leadline.model.intent import Flag
+from leadline.model.kinds import Kind
+from leadline.model.objects import Json, Ref
+
+
+class Create(Struct, frozen=True):
+    ref: Ref
+    body: Json
+
+
+class Patch(Struct, frozen=True):
+    ref: Ref
+    body: Json
+    """A JSON merge patch."""
+
+
+class Delete(Struct, frozen=True):
+    ref: Ref
+    orphan: bool = False
+    """Leave the objects that it owns, such as a StatefulSet's Pods."""
+
+
+Step = Create | Patch | Delete
+
+
+class Served(Struct, frozen=True):
+    """The cluster serves this kind."""
+
+    kind: Kind
+
+
+class Readable(Struct, frozen=True):
+    """The caller may read this object. `body` stands in for it; None, that there is none."""
+
+    ref: Ref
+    body: Json | None
+
+
+class RenderedOnce(Struct, frozen=True):
+    """The chart has only one copy of this object."""
+
+    ref: Ref
+
+
+class ServerVersion(Struct, frozen=True):
+    version: str
+
+
+class Reflagged(Struct, frozen=True):
+    """The command has other flags."""
+
+    add: tuple[Flag, ...] = ()
+    drop: tuple[str, ...] = ()
+
+
+Assumption = Step | Served | Readable | RenderedOnce | ServerVersion | Reflagged

@@ -1,0 +1,68 @@
+"""What a shadow run saw: the writes that Helm would send, and what the server made of each."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from leadline.model.http import Answer, Request
+from leadline.model.objects import Json, Ref
+from leadline.model.probes import Access
+
+Verb = Literal["create", "patch", "apply", "replace", "delete"]
+Stage = Literal["crds", "namespace", "record", "pre-hook", "manifest", "removal", "post-hook"]
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """The server's verdict on a write, once the writes before it are allowed for."""
+
+    refusals: tuple[Answer, ...] = ()
+    """Several, where one refusal hid another and a second dry run got past it."""
+    result: Json | None = None
+    warnings: tuple[str, ...] = ()
+    gap: str = ""
+    """Why the server did not judge the write, or judged only part of it."""
+    decisive: bool = False
+
+
+class Write(Struct, kw_only=True):
+    """One request of Helm's. The proxy fills the first fields, the shadow run the rest."""
+
+    verb: Verb
+    ref: Ref
+    request: Request
+    live: Json | None
+    """The object in the cluster today."""
+    before: Json | None
+    """The object as this write would find it, after remedies and earlier writes."""
+    desired: Json | None
+    """The object as the chart renders it; None for a deletion."""
+    hands_over: bool = False
+    """Helm first moves its client-side field ownership to server-side apply."""
+    stage: Stage = "manifest"
+    source: str = ""
+    after: Json | None = None
+    """The object as this write would leave it."""
+    outcome: Outcome = Outcome()
+
+    @property
+    def creates(self) -> bool:
+        return self.verb == "create" or (self.verb == "apply" and self.before is None)
+
+    @property
+    def is_hook(self) -> bool:
+        return self.stage in ("pre-hook", "post-hook")
+
+
+class FailedRead(Struct, frozen=True):
+    ref: Ref | None
+    answer: Answer
+
+
+class Transcript(Struct, frozen=True, kw_only=True):
+    writes: list[Write] = []
+    error: str = ""
+    """Helm's own error, if it stopped early."""
+    failed_reads: list[FailedRead] = []
+    """Reads that the server refused or could not answer."""
+    simulated: list[Access] = []
+    """Reads that the overlay answered, and that real Helm needs permission for."""
