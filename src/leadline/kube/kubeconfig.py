@@ -19,10 +19,15 @@ _LEGACY_SERVER = "http://localhost:8080"
 _GO_TRUE = ("1", "t", "T", "true", "True", "TRUE")
 
 
-def resolve(flags: ConnectionFlags, env: Mapping[str, str]) -> Target:
-    """Reads files and `env` only: it opens no connection and runs no plugin."""
+def resolve(
+    flags: ConnectionFlags, env: Mapping[str, str], helm_version: tuple[int, ...] | None = None
+) -> Target:
+    """Reads files and `env` only: it opens no connection and runs no plugin.
+
+    `helm_version` matters because Helm before 3.17 merges a `KUBECONFIG` list differently.
+    """
     flags = _with_variables(flags, env)
-    config = load(_files(flags, env))
+    config = load(_files(flags, env), blend=helm_version is not None and helm_version < (3, 17))
     name = flags.context or config.current_context
     if name and name not in config.contexts:
         raise LeadlineError(f"the kubeconfig has no context {name!r}")

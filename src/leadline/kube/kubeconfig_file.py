@@ -3,11 +3,11 @@
 import os
 from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import yaml
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from leadline.model.errors import LeadlineError
 
@@ -15,6 +15,9 @@ from leadline.model.errors import LeadlineError
 class _Section(Struct, rename="kebab"):
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"  # Most sections can hold a secret.
+
+
+_S = TypeVar("_S", bound=_Section)
 
 
 class Extension(_Section):
@@ -99,6 +102,7 @@ class Kubeconfig(_Section):
     users: dict[str, User] = {}
     contexts: dict[str, Context] = {}
     user_files: dict[str, Path] = {}
+    """The file that holds each user's auth provider."""
 
 
 class _Loader(yaml.CSafeLoader):
@@ -113,20 +117,32 @@ class _Loader(yaml.CSafeLoader):
         return {k: v for k, v in super().construct_mapping(node, deep).items() if v is not None}
 
 
-def load(paths: Iterable[Path]) -> Kubeconfig:
-    """Merge the files. The first to define a name, or the current context, wins."""
+def load(paths: Iterable[Path], *, blend: bool) -> Kubeconfig:
+    """Merge the files. The first to define a name, or the current context, wins.
+
+    With `blend`, each field that a later file sets under the same name wins instead.
+    """
+
+    def add(known: dict[str, _S], name: str, section: _S) -> None:
+        if name not in known:
+            known[name] = section
+        elif blend:
+            fields = {key: value for key, value in structs.asdict(section).items() if value}
+            known[name] = structs.replace(known[name], **fields)
+
     merged = Kubeconfig()
     for path in paths:
         file = _parse(path)
         _anchor_paths(file, path.absolute().parent)
         merged.current_context = merged.current_context or file.current_context
         for entry in file.clusters:
-            merged.clusters.setdefault(entry.name, entry.cluster)
+            add(merged.clusters, entry.name, entry.cluster)
         for entry in file.contexts:
-            merged.contexts.setdefault(entry.name, entry.context)
+            add(merged.contexts, entry.name, entry.context)
         for entry in file.users:
-            merged.users.setdefault(entry.name, entry.user)
-            merged.user_files.setdefault(entry.name, path.absolute())
+            add(merged.users, entry.name, entry.user)
+            if merged.users[entry.name].auth_provider is entry.user.auth_provider:
+                merged.user_files[entry.name] = path.absolute()
     return merged
 
 

@@ -80,13 +80,15 @@ def _refresh(config: dict[str, str]) -> dict[str, str]:
 
 
 def _issuer_authority(config: dict[str, str]) -> bytes:
-    """Given no CA, the client would verify nothing, so the system's are spelled out."""
+    """Given no CA, the client would verify nothing, so the usual ones are spelled out."""
+    import certifi  # The client's own bundle: a system that keeps its CAs in a folder lists none.
+
     data = config.get("idp-certificate-authority-data", "")
     path = "" if data else config.get("idp-certificate-authority", "")
     if authority := file_or_data("OIDC issuer's CA", path, data):
         return authority
     system = ssl.create_default_context().get_ca_certs(binary_form=True)
-    return "".join(map(ssl.DER_cert_to_PEM_cert, system)).encode()
+    return "".join([certifi.contents(), *map(ssl.DER_cert_to_PEM_cert, system)]).encode()
 
 
 def _refresh_in_place(settings: dict[str, str]) -> None:
