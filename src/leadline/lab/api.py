@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote, urlencode
 
 import urllib3
@@ -64,14 +64,14 @@ class Api:
     def create(self, obj: Object, manager: str = "lab") -> Object:
         path = self.path(obj["apiVersion"], obj["kind"], None, _namespace(obj))
         query = urlencode({"fieldManager": manager})
-        return self._served(self._send("POST", f"{path}?{query}", obj))
+        return self._served(self.send("POST", f"{path}?{query}", obj))
 
     def apply(self, obj: Object, manager: str = "lab", force: bool = False) -> Object:
         """Server-side apply."""
         path = self.path(obj["apiVersion"], obj["kind"], obj["metadata"]["name"], _namespace(obj))
         query = urlencode({"fieldManager": manager, "force": str(force).lower()})
         return self._served(
-            self._send("PATCH", f"{path}?{query}", obj, "application/apply-patch+yaml")
+            self.send("PATCH", f"{path}?{query}", obj, "application/apply-patch+yaml")
         )
 
     def get(
@@ -81,7 +81,7 @@ class Api:
 
     def list(self, api_version: str, kind: str, namespace: str | None = None) -> Objects:
         """The objects of one namespace, or of all."""
-        items = self._send("GET", self.path(api_version, kind, None, namespace))["items"]
+        items = self.send("GET", self.path(api_version, kind, None, namespace))["items"]
         return [{"apiVersion": api_version, "kind": kind, **item} for item in items]
 
     def patch(
@@ -98,7 +98,7 @@ class Api:
         if subresource:
             path += f"/{subresource}"
         query = urlencode({"fieldManager": manager})
-        return self._send("PATCH", f"{path}?{query}", merge_patch, "application/merge-patch+json")
+        return self.send("PATCH", f"{path}?{query}", merge_patch, "application/merge-patch+json")
 
     def delete(self, api_version: str, kind: str, name: str, namespace: str | None = None) -> None:
         """Delete the object, if it is there, and its dependents. Finalizers may keep it a while."""
@@ -122,14 +122,14 @@ class Api:
         resources: Objects = found["resources"] if status == 200 else []
         return next((r for r in resources if r["kind"] == kind and "/" not in r["name"]), None)
 
-    def _send(
+    def send(
         self, method: str, path: str, body: Any = None, content_type: str = "application/json"
     ) -> Object:
-        answer: Object
+        """Like `request`, but an error status raises Refused."""
         status, answer = self.request(method, path, body, content_type)
         if status >= 400:
             raise Refused(status, answer)
-        return answer
+        return cast(Object, answer)
 
     def _if_found(
         self,
@@ -142,7 +142,7 @@ class Api:
     ) -> Object | None:
         try:
             path = self.path(api_version, kind, name, namespace or "default")
-            return self._send(method, path, body)
+            return self.send(method, path, body)
         except Refused as error:
             if error.status != 404:
                 raise

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Self
 
 from leadline.lab import flags
-from leadline.lab.api import Api, Object, Refused
+from leadline.lab.api import Api, Object
 from leadline.lab.audit import Audit, policy
 from leadline.lab.certificates import Authority, KeyPair
+from leadline.lab.kubelet import Kubelet
 from leadline.lab.programs import Programs, kept_programs
 from leadline.model.errors import ClusterUnreachable, LeadlineError
 from leadline.model.progress import Progress, quiet
@@ -41,18 +42,28 @@ class Lab:
         self.ca_file = self._write("ca.crt", self._authority.certificate)
         self.kubeconfig = self._write_kubeconfig("admin", self.admin_token)
         self.api = Api(self.server, self.ca_file, self.admin_token)
+        self._kubelet_api = Api(self.server, self.ca_file, self._tokens[_KUBELET])
+        self.kubelet = Kubelet(self._kubelet_api)
 
     @classmethod
     @contextmanager
     def start(
-        cls, kubernetes: str | None = None, *, progress: Progress = quiet, audit: bool = False
+        cls,
+        kubernetes: str | None = None,
+        *,
+        progress: Progress = quiet,
+        audit: bool = False,
+        kubelet: bool = True,
     ) -> Iterator[Self]:
         plane = fetch.control_plane(kubernetes, progress)
         with ExitStack() as stack:
             programs = stack.enter_context(kept_programs())
             lab = cls(programs.folder, plane.version, audit)
             stack.enter_context(closing(lab.api))
+            stack.enter_context(closing(lab._kubelet_api))
             lab._boot(programs, plane, progress)
+            if kubelet:
+                stack.enter_context(lab.kubelet.run(lab.version))
             yield lab
 
     @property
@@ -86,9 +97,7 @@ class Lab:
         self.api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
         path = self.api.path("v1", "ServiceAccount", service_account, namespace)
         request = {"spec": {"expirationSeconds": 24 * 3600}}
-        status, answer = self.api.request("POST", f"{path}/token", request)
-        if status >= 400:
-            raise Refused(status, answer)
+        answer = self.api.send("POST", f"{path}/token", request)
         return self._write_kubeconfig(f"{namespace}.{service_account}", answer["status"]["token"])
 
     def client_certificate(self, user: str, groups: Sequence[str] = ()) -> KeyPair:
