@@ -31,6 +31,7 @@ class Lab:
     def __init__(self, folder: Path, version: str, audit: bool) -> None:
         self.folder = folder
         self.version = version
+        self._minor = int(version.split(".")[1])
         self._port = _reserve_port()
         self.server = f"https://127.0.0.1:{self._port}"
         self._audited = audit
@@ -76,8 +77,12 @@ class Lab:
         """An environment in which Helm sees this lab, and none of the user's own settings."""
         home = self.folder / "home"
         home.mkdir(exist_ok=True)
+        env = {k: v for k, v in os.environ.items() if not k.startswith(("KUBE", "HELM_"))}
+        if self._minor < 19:
+            # These servers neither serve nor refuse a streamed list, so Helm 4's waits would hang.
+            env["KUBE_FEATURE_WatchListClient"] = "false"
         return {
-            **{k: v for k, v in os.environ.items() if not k.startswith(("KUBE", "HELM_"))},
+            **env,
             "HOME": str(home),  # Helm 3.9 keeps its discovery cache there, despite KUBECACHEDIR
             "KUBECONFIG": str(self.kubeconfig),
             "KUBECACHEDIR": str(home / "kube-cache"),
@@ -119,12 +124,12 @@ class Lab:
         programs.start(plane.etcd, flags.etcd(), (self.folder / flags.ETCD_SOCKET).exists)
         progress(doing, 1, 3)
         programs.start(
-            plane.apiserver, flags.apiserver(plane.minor, self._port, self._audited), self._is_ready
+            plane.apiserver, flags.apiserver(self._minor, self._port, self._audited), self._is_ready
         )
         progress(doing, 2, 3)
         programs.start(
             plane.controller_manager,
-            flags.controller_manager(plane.minor),
+            flags.controller_manager(self._minor),
             lambda: self._admits_pods("default"),
         )
         progress(doing, 3, 3)
@@ -137,7 +142,7 @@ class Lab:
 
     def _admits_pods(self, namespace: str) -> bool:
         account = self.api.get("v1", "ServiceAccount", "default", namespace)
-        needs_token_secret = int(self.version.split(".")[1]) < 21
+        needs_token_secret = self._minor < 21
         return account is not None and ("secrets" in account or not needs_token_secret)
 
     def _write_kubeconfig(self, name: str, token: str) -> Path:

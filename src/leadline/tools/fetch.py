@@ -31,10 +31,6 @@ class ControlPlane:
     apiserver: Path
     controller_manager: Path
 
-    @property
-    def minor(self) -> int:
-        return int(self.version.split(".")[1])
-
 
 def cache_dir() -> Path:
     chosen = os.environ.get("LEADLINE_CACHE_DIR")
