@@ -1,1 +1,47 @@
-"""The command line."""
+"""The command line. Commands import their flows only when they run, to keep `--help` quick."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from leadline.cli.check import check
+from leadline.cli.demo import demo
+from leadline.cli.rules import rules
+from leadline.model.errors import LeadlineError
+
+
+@click.group(
+    commands=[check, rules, demo], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="leadline")
+def leadline() -> None:
+    """Tells whether a Helm upgrade will fail, and why, without changing anything."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs one command and returns its exit code."""
+    try:
+        return int(leadline.main(arguments, "leadline", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+        return 1
+    except (click.ClickException, LeadlineError, OSError) as error:
+        from leadline.report.text import inert
+
+        message = error.format_message() if isinstance(error, click.ClickException) else str(error)
+        click.echo(f"leadline: {inert(' '.join(message.split()))}", err=True)
+        return 1
+    except click.Abort:
+        click.echo("leadline: interrupted", err=True)
+        return 130
+
+
+def main() -> NoReturn:
+    # A cancelled CI job or a closed terminal gets the same clean-up as Ctrl-C.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

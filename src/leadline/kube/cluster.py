@@ -1,6 +1,7 @@
 """A cluster that can be read and asked, and has no way to be changed."""
 
 from collections.abc import Iterator
+from threading import Lock
 from typing import Protocol
 
 import msgspec
@@ -28,6 +29,7 @@ class Cluster:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._replies: dict[Request, Reply] = {}
+        self._in_flight: dict[Request, Lock] = {}
 
     def read(self, target: str, accept: str = JSON) -> Reply:
         request = Request("GET", target, accept=accept)
@@ -35,6 +37,10 @@ class Cluster:
         if address and address.subresource in _TUNNELS:
             return Reply.failure(405, "MethodNotAllowed", "leadline opens no tunnels")
         return self._send(request)
+
+    def reread(self, target: str) -> Reply:
+        self._replies.pop(Request("GET", target), None)
+        return self.read(target)
 
     def dry_run(self, request: Request) -> Answer:
         address = parse_path(request.path)
@@ -49,9 +55,10 @@ class Cluster:
         return self._send(Request(request.method, where, body, content_type)).decoded()
 
     def _send(self, request: Request) -> Reply:
-        if request not in self._replies:
-            self._replies[request] = self._transport.send(request, repeatable=True)
-        return self._replies[request]
+        with self._in_flight.setdefault(request, Lock()):
+            if request not in self._replies:
+                self._replies[request] = self._transport.send(request, repeatable=True)
+            return self._replies[request]
 
 
 def read_list(reader: Reader, path: str, accept: str = JSON) -> Answer:

@@ -1,5 +1,6 @@
 """Compares two objects field by field."""
 
+import base64
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -30,6 +31,16 @@ def content(obj: Json) -> Json:
     """The object without what the server keeps for itself."""
     metadata = {k: v for k, v in mapping(obj, "metadata").items() if k not in _BOOKKEEPING}
     return {**{k: v for k, v in obj.items() if k != "status"}, "metadata": metadata}
+
+
+def as_stored(obj: Json) -> Json:
+    """A rendered object in the form that the server keeps: `stringData` becomes `data`."""
+    if obj.get("kind") != "Secret" or "stringData" not in obj:
+        return obj
+    plain = mapping(obj, "stringData")
+    data = {key: base64.b64encode(str(value).encode()).decode() for key, value in plain.items()}
+    rest = {key: value for key, value in obj.items() if key != "stringData"}
+    return {**rest, "data": {**mapping(obj, "data"), **data}}
 
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[Difference]:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from leadline.model.objects import Ref
+from leadline.model.steps import Reflagged, ServerVersion
 
 
 class Get(Struct, frozen=True):
@@ -34,7 +35,9 @@ class Access(Struct, frozen=True):
 
 
 class RenderAgain(Struct, frozen=True):
-    """The manifest's objects from a second render, to tell which parts are random."""
+    """The manifest's objects from a second render, or Helm's error."""
+
+    assuming: Reflagged | ServerVersion | None = None
 
 
 Probe = Get | ListOf | TryCreate | Access | RenderAgain

@@ -79,3 +79,10 @@ class Chart(Struct, frozen=True):
             for entry in [entry for entry in declared if dig(entry, "name") == name] or [{}]:
                 uses.append((entry.get("alias") or name, entry, chart))
         return uses
+
+
+def delete_policies(hook: Json) -> set[str]:
+    listed = mapping(hook, "metadata", "annotations").get("helm.sh/hook-delete-policy")
+    if listed is None:
+        return {"before-hook-creation"}
+    return {policy.strip().lower() for policy in str(listed).split(",")}

@@ -62,6 +62,10 @@ class Transcript(Struct, frozen=True, kw_only=True):
     writes: list[Write] = []
     error: str = ""
     """Helm's own error, if it stopped early."""
+    unfetched: bool = False
+    """The error is that the chart could not be fetched."""
+    last_read: Ref | None = None
+    """The object that Helm was working on when it stopped."""
     failed_reads: list[FailedRead] = []
     """Reads that the server refused or could not answer."""
     simulated: list[Access] = []

@@ -1,1 +1,5 @@
-"""Failure text to typed symptoms."""
+"""Failure text to typed symptoms. One catalogue reads Helm's errors and the server's alike."""
+
+from leadline.symptoms.catalogue import Symptom, classify
+
+__all__ = ["Symptom", "classify"]

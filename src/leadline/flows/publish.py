@@ -1,0 +1,138 @@
+"""Turns what the rules found into a report that is safe to show."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple, get_args
+
+from leadline.flows.judging import Found
+from leadline.flows.redaction import Redactor
+from leadline.flows.session import Session
+from leadline.model import fields
+from leadline.model.evidence import Evidence
+from leadline.model.objects import Identity, Ref
+from leadline.model.report import (
+    Change,
+    Family,
+    FieldChange,
+    Finding,
+    Location,
+    ReleaseName,
+    Remedy,
+    Report,
+    Severity,
+    Unchecked,
+    Verdict,
+    Verified,
+)
+from leadline.model.transcript import Write
+from leadline.rules.common.problem import Problem
+from leadline.rules.common.templates import source_of
+
+_MAX_LINE = 1500
+
+
+class Disclosure(NamedTuple):
+    diff: bool = False
+    secrets: bool = False
+
+
+class Examined(NamedTuple):
+    evidence: Evidence
+    """The last round's."""
+    found: list[Found]
+    verified: dict[object, Verified]
+    unchecked: list[Unchecked]
+
+
+def publish(session: Session, examined: Examined, disclosure: Disclosure) -> Report:
+    e = examined.evidence
+    redactor = Redactor(e, session.shadow.inputs.values_files(e.intent), disclosure.secrets)
+    release = ReleaseName(e.intent.release, e.intent.namespace)
+    findings = [
+        Finding(
+            rule=rule.name,
+            family=rule.family,
+            severity=problem.severity,
+            release=release,
+            subject=problem.subject,
+            summary=redactor.clean(problem.summary),
+            evidence=tuple(_cut(redactor.clean(line, rule.family)) for line in problem.evidence),
+            location=_location(e, problem),
+            remedy=Remedy(
+                safety=problem.fix.safety,
+                summary=problem.fix.summary,
+                commands=problem.fix.commands,
+                verified=examined.verified.get(Found(rule, problem).key),
+            ),
+        )
+        for rule, problem in examined.found
+    ]
+    severities, families = get_args(Severity), get_args(Family)
+    findings.sort(key=lambda f: (severities.index(f.severity), families.index(f.family)))
+    unchecked = [
+        Unchecked(item.what, _cut(redactor.clean(item.why)), item.decisive)
+        for item in sorted(dict.fromkeys(examined.unchecked), key=lambda item: not item.decisive)
+    ]
+    return Report(
+        verdict=verdict_of(findings, unchecked),
+        release=release,
+        cluster=session.name,
+        helm=str(e.helm),
+        findings=tuple(findings),
+        unchecked=tuple(unchecked),
+        changes=tuple(_changes(e, redactor if disclosure.diff else None)),
+    )
+
+
+def verdict_of(findings: list[Finding], unchecked: list[Unchecked]) -> Verdict:
+    if any(finding.severity == "blocker" for finding in findings):
+        return "fail"
+    return "unknown" if any(item.decisive for item in unchecked) else "pass"
+
+
+def _cut(text: str) -> str:
+    """Some messages quote a whole object, and give the reason at the end."""
+    half = _MAX_LINE // 2
+    return text if len(text) <= _MAX_LINE else f"{text[:half]} … {text[-half:]}"
+
+
+def _location(e: Evidence, problem: Problem) -> Location | None:
+    if not problem.source:
+        return None
+    if problem.line or problem.subject is None:
+        return Location(problem.source, problem.line or 1)
+    kind = re.compile(rf"kind:\s*[\"']?{re.escape(problem.subject.kind)}\b")
+    lines = source_of(e, problem.source).splitlines()
+    starts = [at for at, line in enumerate(lines, 1) if kind.match(line)]
+    # The object starts at its `apiVersion`, which by habit is the line before its `kind`.
+    line = starts[0] if len(starts) == 1 else 1
+    return Location(problem.source, line - (line > 1 and lines[line - 2].startswith("apiVersion")))
+
+
+def _changes(e: Evidence, redactor: Redactor | None) -> Iterator[Change]:
+    last: dict[Identity, Write] = {}
+    for write in e.transcript.writes:
+        skipped = write.stage in ("crds", "namespace") and write.verb == "create" and write.before
+        if (
+            write.stage != "record"
+            and not skipped
+            and not (write.is_hook and write.verb == "delete")
+        ):
+            last[write.ref.identity] = write
+    for write in last.values():
+        before = fields.content(write.live) if write.live and not write.is_hook else None
+        after = fields.content(fields.as_stored(write.after)) if write.after else None
+        if before == after:
+            continue
+        shown = tuple(_fields(write.ref, before, after, redactor)) if redactor and after else ()
+        if write.is_hook:
+            yield Change(action="hook", subject=write.ref)
+        elif before and after:
+            yield Change(action="change", subject=write.ref, fields=shown)
+        else:
+            yield Change(action="create" if after else "delete", subject=write.ref, fields=shown)
+
+
+def _fields(ref: Ref, before: object, after: object, redactor: Redactor) -> Iterator[FieldChange]:
+    for path, old, new in fields.differences(before, after):
+        yield FieldChange(path, redactor.value(ref, path, old), redactor.value(ref, path, new))

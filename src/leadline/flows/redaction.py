@@ -1,0 +1,132 @@
+"""Keeps Secret data and the user's values out of a report, even inside quoted messages."""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from leadline.model import fields, yaml
+from leadline.model.evidence import Evidence
+from leadline.model.fields import MASK
+from leadline.model.objects import Json, Ref, strings
+from leadline.model.report import Family
+
+# These messages are about values, and can quote any of them.
+_ABOUT_VALUES = ("render-error", "values-schema", "values-source", "unrecognised")
+_SHORTEST = 4
+_ANYWHERE = 8
+"""A shorter secret is masked only as a whole word, or `admin` would eat into `administrator`."""
+_LOGIN = re.compile(r"(?<=://)[^/@\s:]*:[^/@\s]+(?=@)")
+_QUOTED_BY_SCHEMA = re.compile(r"(?<=': )'.*'(?= (?:does not match pattern|is not valid))")
+
+
+class Redactor:
+    def __init__(self, evidence: Evidence, values_files: list[bytes], show_secrets: bool) -> None:
+        self._evidence = evidence
+        self._values_files = values_files
+        self._show = show_secrets
+
+    def clean(self, text: str, family: Family | None = None) -> str:
+        if self._show:
+            return text
+        for secret in self._secrets:
+            if secret in text:
+                text = (
+                    text.replace(secret, MASK) if len(secret) >= _ANYWHERE else _words(text, secret)
+                )
+        if family in _ABOUT_VALUES:
+            text = _QUOTED_BY_SCHEMA.sub(f"'{MASK}'", text)
+            for value in self._supplied_strings:
+                if value in text:
+                    text = _words(text, value)
+        return _LOGIN.sub(MASK, text)
+
+    def value(self, ref: Ref, path: str, value: Any) -> str | None:
+        text = fields.shown(value)
+        if text is None or self._show:
+            return text
+        return MASK if fields.is_hidden(ref, path) else self.clean(text)
+
+    @cached_property
+    def _objects(self) -> list[Json]:
+        e = self._evidence
+        releases = [r for r in (e.release, e.history.current) if r]
+        found = [doc.body for release in releases for doc in release.objects + release.hooks]
+        found += [w.live for w in e.transcript.writes if w.live and w.ref.kind == "Secret"]
+        return found + [a.body for a in e.answers.values() if a.body.get("kind") == "Secret"]
+
+    @cached_property
+    def _supplied(self) -> list[Any]:
+        """The values that the user gave, now and before. Helm reports those that do not parse."""
+        e = self._evidence
+        found: list[Any] = [r.config for r in (e.release, e.history.current) if r]
+        for text in self._values_files:
+            with suppress(yaml.YamlError):
+                found += yaml.documents(text)
+        for flag in e.intent.flags:
+            text_of = flag.value or ""
+            if flag.name in ("set", "set-string"):
+                pairs = (pair.partition("=") for pair in re.split(r"(?<!\\),", text_of))
+                found += [{key: value.replace("\\", "")} for key, _, value in pairs]
+            elif flag.name in ("set-literal", "set-json"):
+                key, _, value = text_of.partition("=")
+                found.append({key: [value, *re.findall(r':\s*"(.*?)"|^"(.*)"$', value)]})
+            elif flag.name == "password":
+                found.append({flag.name: text_of})
+        return found
+
+    @cached_property
+    def _supplied_strings(self) -> list[str]:
+        return self._maskable(strings(self._supplied))
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        found = list(_sensitive(self._supplied))
+        for obj in self._objects:
+            ref, body = Ref.of(obj), fields.content(obj)
+            for path, _, value in fields.differences(None, body):
+                if not isinstance(value, bool) and fields.is_hidden(ref, path):
+                    found.append(str(value))
+                    if ref.kind == "Secret" and path.startswith("data"):
+                        with suppress(ValueError):
+                            found.append(base64.b64decode(str(value)).decode())
+        return self._maskable(form for secret in found for form in _forms(secret))
+
+    def _maskable(self, candidates: Iterable[str]) -> list[str]:
+        """Longest first. Masking an object's own name would only give away that it is a value."""
+        intent = self._evidence.intent
+        names = {Ref.of(obj).name for obj in self._objects} | {intent.release, intent.namespace}
+        kept = (
+            {text for text in candidates if len(text) >= _SHORTEST}
+            - names
+            - {"true", "false", "null"}
+        )
+        return sorted(kept, key=lambda text: (-len(text), text))
+
+
+def _words(text: str, word: str) -> str:
+    return re.sub(rf"(?<![\w./-]){re.escape(word)}(?![\w/-]|\.\w)", MASK, text)
+
+
+def _sensitive(values: Any, hidden: bool = False) -> Iterator[str]:
+    if isinstance(values, dict):
+        named = hidden or bool(fields.SENSITIVE.search(str(values.get("name", ""))))
+        for key, inner in values.items():
+            last = key.rpartition(".")[2]
+            secret = bool(fields.SENSITIVE.search(last)) and not last.lower().startswith("existing")
+            yield from _sensitive(inner, secret or (named and key == "value"))
+    elif isinstance(values, list | tuple):
+        for inner in values:
+            yield from _sensitive(inner, hidden)
+    elif hidden and values is not None and not isinstance(values, bool):
+        yield str(values)
+
+
+def _forms(secret: str) -> Iterator[str]:
+    """A message may quote a secret escaped, in base64, or one line of it."""
+    escaped = (fields.shown(secret) or "")[1:-1]
+    yield from (secret, secret.strip(), escaped, (fields.shown(escaped) or "")[1:-1])
+    yield base64.b64encode(secret.encode()).decode()
+    yield from (line.strip() for line in secret.splitlines() if len(line.strip()) >= 2 * _ANYWHERE)

@@ -1,0 +1,20 @@
+"""`leadline rules`: what each rule looks for."""
+
+import difflib
+from typing import get_args
+
+from leadline.model.errors import LeadlineError
+from leadline.model.report import Family
+from leadline.rules import Rule, all_rules
+
+
+def pages(name: str | None = None) -> list[Rule]:
+    """All rules by family; or the one with this name, or else those of this family."""
+    rules = sorted(all_rules().values(), key=lambda rule: get_args(Family).index(rule.family))
+    if name is None:
+        return rules
+    if found := [r for r in rules if r.name == name] or [r for r in rules if r.family == name]:
+        return found
+    near = difflib.get_close_matches(name, all_rules(), n=1)
+    hint = f"did you mean {near[0]}?" if near else "`leadline rules` lists them"
+    raise LeadlineError(f"there is no rule {name}; {hint}")

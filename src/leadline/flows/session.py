@@ -1,0 +1,111 @@
+"""Opens what a command needs for one release, and cleans it up however the command ends."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec import structs
+
+from leadline.helm import binary, inputs, storage
+from leadline.helm.chart import read_chart
+from leadline.kube import kubeconfig
+from leadline.kube.cluster import CONCURRENCY, Cluster
+from leadline.kube.discovery import discover, server_version
+from leadline.kube.transport import Transport
+from leadline.model.evidence import Evidence
+from leadline.model.intent import Intent
+from leadline.model.kinds import Kind
+from leadline.model.probes import RenderAgain
+from leadline.model.progress import Progress
+from leadline.model.release import Chart, Release
+from leadline.model.report import ClusterName
+from leadline.model.steps import Assumption, Reflagged
+from leadline.observe.probes import Prober
+from leadline.shadow.overlay import Overlay
+from leadline.shadow.run import Shadow
+
+
+@dataclass
+class Session:
+    intent: Intent
+    name: ClusterName
+    shadow: Shadow
+    storage: Kind
+    chart: Chart | None
+
+    def gather(self, assumed: tuple[Assumption, ...]) -> tuple[Evidence, Prober]:
+        """One shadow run with some remedies in place, and the means to ask further questions."""
+        shadow = self.shadow
+        intent, overlay = self._assuming(assumed)
+        history = storage.read_history(
+            overlay, overlay.discovery, self.storage, intent.namespace, intent.release
+        )
+        transcript, release = shadow.run(intent, overlay, history, assumed)
+
+        def render(probe: RenderAgain) -> tuple[Release | None, str]:
+            more = (probe.assuming,) if probe.assuming else ()
+            return shadow.render(*self._assuming(assumed + more), history)
+
+        evidence = Evidence(
+            intent=intent,
+            read_only=shadow.read_only,
+            now=datetime.now(UTC),
+            helm=shadow.version,
+            kubernetes=self.name.version,
+            discovery=overlay.discovery,
+            history=history,
+            chart=self.chart,
+            release=release,
+            transcript=transcript,
+            assumed=assumed,
+        )
+        return evidence, Prober(
+            overlay, overlay.discovery, shadow.cluster, shadow.read_only, render
+        )
+
+    def _assuming(self, assumed: tuple[Assumption, ...]) -> tuple[Intent, Overlay]:
+        intent = self.intent
+        for assumption in assumed:
+            if isinstance(assumption, Reflagged):
+                intent = intent.reflagged(assumption.add, assumption.drop)
+        return intent, Overlay(self.shadow.cluster, self.shadow.real, assumed)
+
+
+@contextmanager
+def open_session(
+    intent: Intent,
+    *,
+    env: Mapping[str, str],
+    helm_version: str | None,
+    read_only: bool,
+    progress: Progress,
+) -> Iterator[Session]:
+    records = storage.storage_kind(env)
+    helm = binary.find(env, helm_version, progress)
+    version = binary.version_of(helm, env)
+    target = kubeconfig.resolve(intent.connection, env, version)
+    # Printed commands must reach this cluster, and kubectl does not read Helm's variables.
+    named = intent.connection.context or env.get("HELM_KUBECONTEXT") or None
+    connection = structs.replace(intent.connection, context=named)
+    intent = structs.replace(intent, namespace=target.namespace, connection=connection)
+
+    pool = ThreadPoolExecutor(CONCURRENCY)
+    with tempfile.TemporaryDirectory(prefix="leadline-") as folder, Transport(target) as transport:
+        try:
+            progress(f"Connecting to {target.context}")
+            cluster = Cluster(transport)
+            name = ClusterName(target.context, target.server, server_version(cluster))
+            real = discover(cluster)
+            progress("Reading the chart")
+            scratch = Path(folder)
+            prepared = inputs.prepare(intent, helm, version, {**env, "TMPDIR": folder}, scratch)
+            shadow = Shadow(
+                helm, version, prepared, env, scratch, cluster, real, read_only, pool, progress
+            )
+            yield Session(intent, name, shadow, records, read_chart(Path(prepared.chart)))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)

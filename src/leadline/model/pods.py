@@ -1,0 +1,94 @@
+"""The Pod inside a workload, and what a Pod cannot start without."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from leadline.model.objects import Json, Ref, dig, entries, mapping
+
+_TEMPLATES = {
+    ("", "ReplicationController"): ("spec", "template"),
+    ("apps", "Deployment"): ("spec", "template"),
+    ("apps", "StatefulSet"): ("spec", "template"),
+    ("apps", "DaemonSet"): ("spec", "template"),
+    ("apps", "ReplicaSet"): ("spec", "template"),
+    ("batch", "Job"): ("spec", "template"),
+    ("batch", "CronJob"): ("spec", "jobTemplate", "spec", "template"),
+    ("", "Pod"): (),
+}
+# Admission refuses a Pod that names one of these before it exists.
+_ADMITTED_WITH = {
+    "serviceAccountName": ("v1", "ServiceAccount"),
+    "serviceAccount": ("v1", "ServiceAccount"),
+    "priorityClassName": ("scheduling.k8s.io/v1", "PriorityClass"),
+    "runtimeClassName": ("node.k8s.io/v1", "RuntimeClass"),
+}
+
+
+class Need(NamedTuple):
+    ref: Ref
+    key: str = ""
+    """The key that the Secret or ConfigMap must have, if any."""
+
+
+def template_of(ref: Ref, obj: Json | None) -> Json:
+    """The workload's Pod template; empty for other kinds."""
+    path = _TEMPLATES.get(ref.identity[:2])
+    return {} if path is None else mapping(obj, *path)
+
+
+def containers(template: Json) -> list[Json]:
+    return entries(template, "spec", "initContainers") + entries(template, "spec", "containers")
+
+
+def _admitted_with(template: Json, namespace: str) -> dict[str, Ref]:
+    return {
+        field: Ref(api_version, kind, namespace if kind == "ServiceAccount" else "", str(name))
+        for field, (api_version, kind) in _ADMITTED_WITH.items()
+        if (name := dig(template, "spec", field))
+    }
+
+
+def without_references(pod: Json, owner: Ref, drop: Callable[[Ref], bool]) -> Json:
+    """The Pod without some references, so that admission judges the rest of it."""
+    dropped = [field for field, ref in _admitted_with(pod, owner.namespace).items() if drop(ref)]
+    spec = {key: value for key, value in mapping(pod, "spec").items() if key not in dropped}
+    return {**pod, "spec": spec}
+
+
+def needs(template: Json, namespace: str) -> list[Need]:
+    found = [Need(ref) for ref in _admitted_with(template, namespace).values()]
+    for kind, source, name, keys in _sources(template):
+        if source.get(name) and not source.get("optional"):
+            ref = Ref("v1", kind, namespace, str(source[name]))
+            found += [Need(ref, str(key)) for key in keys if key] or [Need(ref)]
+    return list(dict.fromkeys(found))
+
+
+def _sources(template: Json) -> Iterator[tuple[str, Json, str, list[object]]]:
+    """Each reference: its kind, the map that holds it, its name's field, and the keys it wants."""
+    for container in containers(template):
+        for kind, prefix in (("Secret", "secret"), ("ConfigMap", "configMap")):
+            for variable in entries(container, "env"):
+                source = mapping(variable, "valueFrom", f"{prefix}KeyRef")
+                yield kind, source, "name", [source.get("key")]
+            for bulk in entries(container, "envFrom"):
+                yield kind, mapping(bulk, f"{prefix}Ref"), "name", []
+    used = {
+        mount.get("name")
+        for container in containers(template)
+        for mount in entries(container, "volumeMounts") + entries(container, "volumeDevices")
+        if isinstance(mount.get("name"), str)
+    }
+    for volume in entries(template, "spec", "volumes"):
+        yield "PersistentVolumeClaim", mapping(volume, "persistentVolumeClaim"), "claimName", []
+        if str(volume.get("name")) not in used:
+            continue  # The kubelet sets up only the volumes that a container uses.
+        holders = [(volume, "secretName")]
+        holders += [(source, "name") for source in entries(volume, "projected", "sources")]
+        for holder, secret_name in holders:
+            for kind, field, name in (
+                ("Secret", "secret", secret_name),
+                ("ConfigMap", "configMap", "name"),
+            ):
+                source = mapping(holder, field)
+                yield kind, source, name, [item.get("key") for item in entries(source, "items")]

@@ -1,0 +1,68 @@
+"""Answers the questions that rules ask. Each gets a value, or the reason why there is none."""
+
+from collections.abc import Callable, Collection
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import msgspec
+
+from leadline.kube.cluster import Cluster, Reader, read_list
+from leadline.model.http import JSON, Answer, Request
+from leadline.model.kinds import Discovery
+from leadline.model.objects import Ref
+from leadline.model.probes import Access, Get, ListOf, Probe, RenderAgain, TryCreate
+from leadline.model.release import Release
+
+_METADATA = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_NOT_SERVED = Answer(404, {"message": "the cluster does not serve this kind"})
+_READ_ONLY = Answer(0, {"message": "--read-only sends no dry runs"})
+
+
+@dataclass
+class Prober:
+    view: Reader
+    """The cluster with the remedies of earlier rounds."""
+    discovery: Discovery
+    cluster: Cluster
+    read_only: bool
+    render: Callable[[RenderAgain], tuple[Release | None, str]]
+
+    def answers(self, probes: Collection[Probe], pool: Executor) -> dict[Probe, Answer]:
+        # Helm runs in the calling thread, which is the one that Ctrl-C interrupts.
+        running = {
+            p: pool.submit(self._answer, p) for p in probes if not isinstance(p, RenderAgain)
+        }
+        answers: dict[Probe, Answer] = {p: self._answer(p) for p in probes if p not in running}
+        return answers | {probe: future.result() for probe, future in running.items()}
+
+    def _answer(self, probe: Probe) -> Answer:
+        match probe:
+            case Get(ref):
+                kind = self.discovery.nearest(ref)
+                if kind is None or not ref.name:
+                    return _NOT_SERVED
+                return self.view.read(kind.path(ref.namespace, ref.name)).decoded()
+            case ListOf(api_version, name, namespace, metadata_only):
+                if not (kind := self.discovery.nearest(Ref(api_version, name, "", ""))):
+                    return _NOT_SERVED
+                return read_list(
+                    self.view, kind.path(namespace), _METADATA if metadata_only else JSON
+                )
+            case RenderAgain():
+                release, error = self.render(probe)
+                items = [document.body for document in release.objects] if release else []
+                return Answer(200 if release else 0, {"items": items, "message": error})
+            case _ if self.read_only:
+                return _READ_ONLY
+            case TryCreate(ref, body):
+                if not (kind := self.discovery.find(ref)):
+                    return _NOT_SERVED
+                return self.cluster.dry_run(Request("POST", kind.path(ref.namespace), body))
+            case Access():
+                review = {
+                    "apiVersion": "authorization.k8s.io/v1",
+                    "kind": "SelfSubjectAccessReview",
+                    "spec": {"resourceAttributes": probe},
+                }
+                return self.cluster.dry_run(Request("POST", _REVIEWS, msgspec.json.encode(review)))

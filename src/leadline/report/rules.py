@@ -1,0 +1,22 @@
+"""The rules' pages."""
+
+import msgspec
+from click import style
+
+from leadline.rules import Rule
+
+
+def as_list(rules: list[Rule]) -> str:
+    width = max(len(rule.name) for rule in rules)
+    return "".join(f"{rule.name:{width}}  {rule.page.splitlines()[0]}\n" for rule in rules)
+
+
+def as_pages(rules: list[Rule]) -> str:
+    return "\n".join(
+        f"{style(rule.name, bold=True)} (family: {rule.family})\n\n{rule.page}\n" for rule in rules
+    )
+
+
+def as_json(rules: list[Rule]) -> str:
+    pages = [{"rule": rule.name, "family": rule.family, "page": rule.page} for rule in rules]
+    return msgspec.json.format(msgspec.json.encode({"schema": 1, "rules": pages})).decode() + "\n"

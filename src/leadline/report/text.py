@@ -1,0 +1,134 @@
+"""The report for a terminal. Commands are never wrapped, so that they can be pasted."""
+
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+
+from click import style
+
+from leadline.model.report import Change, Finding, Remedy, Report, Unchecked
+
+_MARKS = {"blocker": ("✗", "red"), "warning": ("!", "yellow"), "note": ("·", "cyan")}
+_ACTIONS = {
+    "create": ("+", "green", "to create"),
+    "change": ("~", "yellow", "to change"),
+    "delete": ("-", "red", "to delete"),
+    "hook": ("↻", "cyan", "to run as hooks"),
+}
+_VERIFIED = {
+    "tried": "; the shadow run gets past this with it applied",
+    "modelled": "; modelled, since no dry run can show it",
+    None: "",
+}
+_WIDTH = 100
+_LISTED = 20
+# Control characters, and those that reorder text: what a chart or server says stays text.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(text: str) -> str:
+    return _CONTROLS.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def _one_line(text: str) -> str:
+    return inert(text).replace("\n", "\\n")
+
+
+def as_text(report: Report) -> str:
+    """With colour codes, which `click.echo` strips where they are not wanted."""
+    sections = [
+        _heading(report),
+        *map(_finding, report.findings),
+        _changes(report.changes),
+        _unchecked(report.unchecked),
+        [_verdict(report)],
+    ]
+    return "\n\n".join(text for lines in sections if (text := "\n".join(lines))) + "\n"
+
+
+def _wrapped(text: str, indent: str) -> Iterator[str]:
+    for line in inert(text).splitlines():
+        yield textwrap.fill(
+            line,
+            _WIDTH,
+            initial_indent=indent,
+            subsequent_indent=indent + "  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+
+
+def _heading(report: Report) -> Iterator[str]:
+    if report.release:
+        release = f"Release {report.release.name} in namespace {report.release.namespace}"
+        yield _one_line(release + (f", with Helm {report.helm}" if report.helm else ""))
+    if cluster := report.cluster:
+        yield _one_line(
+            f"Context {cluster.context}: {cluster.server}, Kubernetes {cluster.version}"
+        )
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    mark, colour = _MARKS[finding.severity]
+    headline = style(_one_line(finding.summary), bold=True)
+    yield f"{style(mark, colour, bold=True)} {headline}   {style(finding.rule, dim=True)}"
+    if place := finding.location:
+        yield style(_one_line(f"  {place.file}:{place.line}"), dim=True)
+    if finding.evidence:
+        yield ""
+    for line in finding.evidence:
+        yield from _wrapped(line, "  ")
+    yield ""
+    yield from _remedy(finding.remedy)
+
+
+def _remedy(remedy: Remedy) -> Iterator[str]:
+    yield from _wrapped(
+        f"Fix ({remedy.safety}{_VERIFIED[remedy.verified]}): {remedy.summary}", "  "
+    )
+    for command in remedy.commands:
+        yield style(f"    {_one_line(command)}", "cyan")
+
+
+def _changes(changes: tuple[Change, ...]) -> Iterator[str]:
+    if not changes:
+        return
+    counts = Counter[str](change.action for change in changes)
+    totals = [
+        f"{counts[action]} {words}" for action, (*_, words) in _ACTIONS.items() if counts[action]
+    ]
+    yield style(f"Changes: {', '.join(totals)}", bold=True)
+    detailed = any(change.fields for change in changes)
+    # Every deletion is listed, however long the list is.
+    shown = [c for at, c in enumerate(changes) if detailed or at < _LISTED or c.action == "delete"]
+    for change in shown:
+        mark, colour, _ = _ACTIONS[change.action]
+        yield f"  {style(mark, colour)} {_one_line(str(change.subject))}"
+        for field in change.fields:
+            before = "" if change.action == "create" else f"{field.before or '(not set)'} → "
+            yield _one_line(f"      {field.path}: {before}{field.after or '(removed)'}")
+    if len(shown) < len(changes):
+        yield f"  … and {len(changes) - len(shown)} more (--diff lists them all)"
+
+
+def _unchecked(unchecked: tuple[Unchecked, ...]) -> Iterator[str]:
+    if unchecked:
+        yield style("Not checked:", bold=True)
+    for item in unchecked:
+        mark = "?" if item.decisive else "·"
+        yield from _wrapped(f"{mark} {item.what}: {item.why}", "  ")
+
+
+def _verdict(report: Report) -> str:
+    counts = Counter(finding.severity for finding in report.findings)
+    totals = ", ".join(f"{n} {severity}{'s' * (n != 1)}" for severity, n in counts.items())
+    words, colour = {
+        "pass": ("PASS: nothing that was checked stops the upgrade", "green"),
+        "fail": ("FAIL: the upgrade would fail", "red"),
+        "unknown": (
+            "UNKNOWN: no blocker found, but what is marked ? could not be checked",
+            "yellow",
+        ),
+    }[report.verdict]
+    return style(words, colour, bold=True) + (f" ({totals})" if totals else "")

@@ -1,0 +1,112 @@
+"""Commands that can be pasted: quoted, aimed at the cluster that was checked, without secrets."""
+
+import re
+import shlex
+
+from leadline.model.evidence import Evidence
+from leadline.model.intent import Flag
+from leadline.model.kinds import is_built_in
+from leadline.model.objects import Ref
+
+# Unquoted, this is a shell error. A command that still needs a value cannot run by mistake.
+PLACEHOLDER = "<value>"
+
+_CONNECTION = (
+    # ConnectionFlags' field, Helm's flag, kubectl's flag
+    ("kubeconfig", "--kubeconfig", "--kubeconfig"),
+    ("context", "--kube-context", "--context"),
+    ("apiserver", "--kube-apiserver", "--server"),
+    ("ca_file", "--kube-ca-file", "--certificate-authority"),
+    ("tls_server_name", "--kube-tls-server-name", "--tls-server-name"),
+    ("as_user", "--kube-as-user", "--as"),
+    ("as_groups", "--kube-as-group", "--as-group"),
+    ("token", "--kube-token", "--token"),
+)
+_KEY = re.compile(r"[\w.\-/\\\[\]]+=")
+
+
+def without_login(url: str) -> str:
+    return re.sub(r"(?<=://)[^/@\s]+@", "", url)
+
+
+def _connection(e: Evidence, for_helm: bool) -> list[str]:
+    words = []
+    for field, helm_flag, kubectl_flag in _CONNECTION:
+        given = getattr(e.intent.connection, field) or ()
+        for value in [given] if isinstance(given, str) else given:
+            shown = PLACEHOLDER if field == "token" else shlex.quote(without_login(value))
+            words += [helm_flag if for_helm else kubectl_flag, shown]
+    return words
+
+
+def kubectl(e: Evidence, *words: str, namespace: str = "") -> str:
+    place = ("-n", namespace) if namespace else ()
+    return " ".join(["kubectl", *_connection(e, for_helm=False), shlex.join((*place, *words))])
+
+
+def as_administrator(e: Evidence, *words: str, namespace: str = "") -> str:
+    """For someone else to run, so without the caller's own identity."""
+    context = e.intent.connection.context
+    place = ("-n", namespace) if namespace else ()
+    return shlex.join(("kubectl", *(("--context", context) if context else ()), *place, *words))
+
+
+def kubectl_on(e: Evidence, verb: str, ref: Ref, *words: str) -> str:
+    resource = ref.kind.lower() if is_built_in(ref) else f"{ref.kind.lower()}.{ref.group}"
+    return kubectl(e, verb, resource, ref.name, *words, namespace=ref.namespace)
+
+
+def backup(e: Evidence, ref: Ref) -> str:
+    file = shlex.quote(f"{ref.kind.lower()}-{ref.name}.backup.yaml".replace("/", "_"))
+    return f"{kubectl_on(e, 'get', ref, '-o', 'yaml')} > {file}"
+
+
+def helm(e: Evidence, *words: str, namespace: str | None = None) -> str:
+    """A Helm command in the release's namespace, or in another; `""` names none."""
+    namespace = e.intent.namespace if namespace is None else namespace
+    place = ("-n", namespace) if namespace else ()
+    return " ".join(["helm", shlex.join((*words, *place)), *_connection(e, for_helm=True)])
+
+
+def _flag(flag: Flag) -> str:
+    if flag.value is None:
+        return shlex.quote(str(flag))
+    if flag.name.startswith("set") and flag.name != "set-file":
+        key = _KEY.match(flag.value)
+        return f"--{flag.name} {shlex.quote(key[0]) if key else ''}{PLACEHOLDER}"
+    if flag.name in ("password", "post-renderer-args"):
+        return f"--{flag.name} {PLACEHOLDER}"
+    if flag.name in ("values", "version", "repo", "timeout"):
+        name = "-f" if flag.name == "values" else f"--{flag.name}"
+        return shlex.join((name, without_login(flag.value)))
+    return shlex.quote(str(flag))
+
+
+def upgrade(e: Evidence, *add: Flag, drop: tuple[str, ...] = ()) -> str:
+    """The user's own command, with other flags."""
+    intent = e.intent.reflagged(add, (*drop, "dry-run", "hide-secret"))
+    command = helm(e, "upgrade", intent.release, without_login(intent.chart))
+    return " ".join([command, *map(_flag, intent.flags)])
+
+
+def _chart_words(e: Evidence) -> list[str]:
+    flags = [flag for flag in e.intent.flags if flag.name in ("version", "repo", "plain-http")]
+    return [shlex.quote(without_login(e.intent.chart)), *map(_flag, flags)]
+
+
+def show(e: Evidence, what: str) -> str:
+    return " ".join(["helm show", what, *_chart_words(e)])
+
+
+def render(e: Evidence, *words: str) -> str:
+    """`helm template` with the user's values."""
+    values = [_flag(flag) for flag in e.intent.flags if flag.name.startswith(("set", "values"))]
+    start = f"helm template {shlex.quote(e.intent.release)}"
+    return " ".join(
+        [start, *_chart_words(e), *values, shlex.join(("-n", e.intent.namespace, *words))]
+    )
+
+
+def show_template(e: Evidence, source: str) -> tuple[str, ...]:
+    """The command that prints what a template renders, if the object has one."""
+    return (render(e, "--show-only", source),) if "templates/" in source else ()

@@ -1,0 +1,79 @@
+"""How to bring a CRD from the chart's `crds/` into the cluster."""
+
+from typing import Any
+
+from leadline.model.evidence import Evidence
+from leadline.model.kinds import crd_versions
+from leadline.model.objects import Json, Ref, dig, mapping
+from leadline.model.release import Document
+from leadline.model.steps import Assumption, Create, Patch
+from leadline.rules.common import commands, schemas
+from leadline.rules.common.problem import Fix, manual
+
+
+def _apply(e: Evidence, *flags: str) -> str:
+    apply = commands.kubectl(e, "apply", "--server-side", *flags, "-f", "-")
+    return f"{commands.show(e, 'crds')} | {apply}"
+
+
+def create(e: Evidence, crd: Document) -> Fix:
+    return Fix(
+        "safe",
+        f"Create the CRD from {crd.source}. The command passes over CRDs that exist already.",
+        (f"{commands.show(e, 'crds')} | {commands.kubectl(e, 'create', '-f', '-')}",),
+        steps=(Create(crd.ref, crd.body),),
+        provable=False,
+    )
+
+
+def update(e: Evidence, crd: Document, live: Json) -> Fix:
+    kept = {version.get("name") for version in crd_versions(crd.body)}
+    lost = [name for name in dig(live, "status", "storedVersions") or [] if name not in kept]
+    # Whoever runs the conversion webhook fills in its address and CA bundle.
+    spec = {key: value for key, value in mapping(crd.body, "spec").items() if key != "conversion"}
+    patch = Patch(crd.ref, {"spec": spec})
+    if lost:
+        return manual(
+            f"The chart's CRD drops {', '.join(lost)}, in which objects may still be stored. "
+            "Migrate them as the chart's upgrade notes say, then apply the CRD.",
+            commands.backup(e, crd.ref),
+            past=(patch,),
+        )
+    return Fix(
+        "disruptive",
+        f"Update the CRD from {crd.source}. Everything in the cluster that uses it is affected.",
+        (commands.backup(e, crd.ref), _apply(e, "--force-conflicts")),
+        steps=(patch,),
+        provable=False,
+    )
+
+
+def differs(crd: Document, live: Json) -> bool:
+    """Whether the chart's CRD has versions or fields that the cluster's lacks, or the reverse."""
+    return _shape(crd.body) != _shape(live)
+
+
+def _shape(crd: Json) -> Json:
+    return {
+        version["name"]: _fields(mapping(version, "schema", "openAPIV3Schema"))
+        for version in crd_versions(crd)
+        if version.get("served") and isinstance(version.get("name"), str)
+    }
+
+
+def _fields(schema: Json) -> Any:
+    below = {key: _fields(inner) for key, inner in mapping(schema, "properties").items()}
+    items = _fields(schema["items"]) if isinstance(schema.get("items"), dict) else None
+    return dig(schema, "type"), dig(schema, "enum"), below, items
+
+
+def for_object(e: Evidence, ref: Ref, past: tuple[Assumption, ...] = ()) -> Fix:
+    """The fix for an object that is ahead of its CRD."""
+    shipped, live = schemas.shipped_for(e, ref), schemas.installed(e, ref)
+    if shipped and live:
+        return update(e, shipped, live)
+    return manual(
+        f"Upgrade whatever provides the CRDs of {ref.group}; or correct the object, if it has a typo.",
+        commands.kubectl(e, "explain", f"{ref.kind.lower()}.{ref.group}", "--recursive"),
+        past=past,
+    )

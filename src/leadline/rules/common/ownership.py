@@ -1,0 +1,78 @@
+"""Objects that exist without the marks by which Helm knows its own."""
+
+from typing import Literal, NamedTuple
+
+from leadline.model.evidence import Evidence
+from leadline.model.objects import Json, Ref, mapping
+from leadline.model.release import Document
+from leadline.model.steps import Patch
+from leadline.rules.common import commands, timeline
+from leadline.rules.common.problem import fact
+from leadline.rules.common.selectors import labels_of
+
+MANAGED_BY = "app.kubernetes.io/managed-by"
+NAME = "meta.helm.sh/release-name"
+NAMESPACE = "meta.helm.sh/release-namespace"
+
+Whose = Literal["ours", "nobody's", "another's"]
+
+
+class Conflict(NamedTuple):
+    doc: Document
+    live: Json
+    earlier: Document | None
+    """The object in the stored manifest, under another apiVersion."""
+    whose: Whose
+
+
+def owner_of(obj: Json | None) -> tuple[str, str]:
+    """The release's name and namespace, as far as the object gives them."""
+    annotations = mapping(obj, "metadata", "annotations")
+    return annotations.get(NAME, ""), annotations.get(NAMESPACE, "")
+
+
+def marks(e: Evidence) -> Json:
+    annotations = {NAME: e.intent.release, NAMESPACE: e.intent.namespace}
+    return {"metadata": {"labels": {MANAGED_BY: "Helm"}, "annotations": annotations}}
+
+
+def stamp(e: Evidence, ref: Ref) -> Patch:
+    return Patch(ref, marks(e))
+
+
+def stamp_commands(e: Evidence, ref: Ref) -> tuple[str, str]:
+    annotations = (f"{NAME}={e.intent.release}", f"{NAMESPACE}={e.intent.namespace}")
+    return (
+        commands.kubectl_on(e, "label", ref, f"{MANAGED_BY}=Helm", "--overwrite"),
+        commands.kubectl_on(e, "annotate", ref, *annotations, "--overwrite"),
+    )
+
+
+def history_is_unread(e: Evidence) -> bool:
+    unread = (read.ref for read in e.transcript.failed_reads if read.ref)
+    return e.history.last is None and any(
+        ref.is_a("", "Secret", "ConfigMap") and not ref.name for ref in unread
+    )
+
+
+@fact
+def conflicts(e: Evidence, whose: Whose) -> list[Conflict]:
+    # Helm checks ownership before it stores its record, and stops at the first conflict.
+    checked = any(write.stage == "record" for write in e.transcript.writes)
+    if checked or e.intent.has("take-ownership") or history_is_unread(e):
+        return []
+    ours = (e.intent.release, e.intent.namespace)
+    found = []
+    for doc in timeline.rendered(e).values():
+        earlier = timeline.previous(e).get(doc.ref.identity)
+        if earlier and earlier.ref == doc.ref:
+            continue
+        live = e.get(doc.ref).value
+        if live is None or (owner_of(live) == ours and labels_of(live).get(MANAGED_BY) == "Helm"):
+            continue
+        if any(given not in ("", own) for given, own in zip(owner_of(live), ours, strict=True)):
+            found.append(Conflict(doc, live, earlier, "another's"))
+        else:
+            proven = earlier is not None or owner_of(live) == ours
+            found.append(Conflict(doc, live, earlier, "ours" if proven else "nobody's"))
+    return [conflict for conflict in found if conflict.whose == whose]

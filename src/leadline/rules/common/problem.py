@@ -1,0 +1,79 @@
+"""What a rule yields."""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from msgspec import Struct
+
+from leadline.model.evidence import Evidence
+from leadline.model.objects import Ref
+from leadline.model.report import Safety, Severity, Unchecked
+from leadline.model.steps import Assumption, Step
+
+
+class Fix(Struct, frozen=True):
+    safety: Safety
+    summary: str
+    commands: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+    """The changes to the cluster that carry it out."""
+    assume: tuple[Assumption, ...] = ()
+    """What a rerun may take for granted, so that it sees what lies behind the problem."""
+    provable: bool = True
+    """Whether a rerun that gets past the problem shows that the fix works."""
+
+
+def manual(summary: str, *commands: str, past: tuple[Assumption, ...] = ()) -> Fix:
+    return Fix("manual", summary, commands, assume=past, provable=False)
+
+
+class Problem(Struct, frozen=True, kw_only=True):
+    """A finding before it is published: it may hold secrets, and its fix can be carried out."""
+
+    severity: Severity = "blocker"
+    subject: Ref | None = None
+    summary: str
+    evidence: tuple[str, ...] = ()
+    source: str = ""
+    line: int = 0
+    fix: Fix
+    cause: str = ""
+    """Tells apart problems that one rule has with one object."""
+
+
+class Suppose(Struct, frozen=True):
+    """No problem in itself, but a rerun sees more with this assumed."""
+
+    assumption: Assumption
+
+
+Judgement = Problem | Unchecked | Suppose
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def fact(
+    derive: Callable[Concatenate[Evidence, _P], _T],
+) -> Callable[Concatenate[Evidence, _P], _T]:
+    """Works something out once for all the rules that want it."""
+
+    @functools.wraps(derive)
+    def remembered(e: Evidence, /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        key: Hashable = (derive, args, *kwargs.items())
+        if key not in e.derived:
+            e.derived[key] = derive(e, *args, **kwargs)
+        value: _T = e.derived[key]
+        return value
+
+    return remembered
+
+
+def listed(names: list[str], most: int = 5) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

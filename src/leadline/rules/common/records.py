@@ -1,0 +1,44 @@
+"""Changes to a stored release record."""
+
+import shlex
+
+from leadline.model import record
+from leadline.model.evidence import Evidence
+from leadline.model.objects import Json, Ref, merged
+from leadline.model.release import Release
+from leadline.model.steps import Patch
+from leadline.rules.common import commands
+
+
+def edit(release: Release, changes: Json) -> Patch:
+    stored = release.stored or {}
+    return Patch(Ref.of(stored), record.rewriting(stored, merged(release.record, changes)))
+
+
+def mark_failed(release: Release) -> Patch:
+    description = f"Marked failed by leadline; it was {release.status}"
+    return edit(release, {"info": {"status": "failed", "description": description}})
+
+
+def edit_commands(e: Evidence, release: Release, sed: str, status: str = "") -> tuple[str, ...]:
+    """The same by hand: unpack the record, pass it through `sed`, and patch it back."""
+    ref = Ref.of(release.stored or {})
+    layers = 2 if ref.kind == "Secret" else 1
+    labels = f',"metadata":{{"labels":{{"status":"{status}"}}}}' if status else ""
+    pipeline = [
+        commands.kubectl_on(e, "get", ref, "-o", "jsonpath={.data.release}"),
+        *["base64 -d"] * layers,
+        "gunzip",
+        shlex.join(("sed", "-E", sed)),
+        "gzip",
+        *["base64 | tr -d '\\n'"] * layers,
+        # The pattern matches only a whole record, so a failure further up patches nothing.
+        shlex.join(("sed", "-En", f's|^.{{200}}.*|{{"data":{{"release":"&"}}{labels}}}|p')),
+        commands.kubectl_on(e, "patch", ref, "--type=merge", "--patch-file=/dev/stdin"),
+    ]
+    return commands.backup(e, ref), " | ".join(pipeline)
+
+
+def mark_failed_commands(e: Evidence, release: Release) -> tuple[str, ...]:
+    sed = f's/"status":"{release.status}"/"status":"failed"/'
+    return edit_commands(e, release, sed, status="failed")

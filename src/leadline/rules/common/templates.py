@@ -1,0 +1,68 @@
+"""Where a render error is, and which value it is about."""
+
+import re
+from typing import NamedTuple
+
+from leadline.model.evidence import Evidence
+from leadline.model.intent import Flag
+from leadline.model.manifest import in_chart
+from leadline.model.objects import dig, merged
+from leadline.model.probes import RenderAgain
+from leadline.model.steps import Reflagged
+from leadline.rules.common.refusals import stopped
+from leadline.symptoms import Symptom
+
+RENDER_ERRORS = (
+    "template-fail",
+    "template-parse",
+    "template-yaml",
+    "template-exec",
+    "post-renderer",
+)
+RESET_THEN_REUSE = Reflagged(add=(Flag("reset-then-reuse-values"),), drop=("reuse-values",))
+
+_PLACE = re.compile(r"([^\s:()\"]+/templates/[^\s:()\"]+):(\d+)")
+_VALUE = re.compile(r"\.Values((?:\.\w+)+)")
+
+
+class Spot(NamedTuple):
+    file: str
+    line: int
+    code: str
+    value: str
+    """The path of the value involved, as the user would write it."""
+
+
+def source_of(e: Evidence, file: str) -> str:
+    """The text of a file that Helm names, in the chart or a subchart."""
+    chart = e.chart
+    while chart and file.startswith("charts/"):
+        key, _, file = file.removeprefix("charts/").partition("/")
+        chart = next((sub for name, _, sub in chart.dependencies() if name == key), None)
+    return chart.files.get(file, b"").decode(errors="replace") if chart else ""
+
+
+def locate(e: Evidence, symptom: Symptom) -> Spot:
+    """The innermost place: where an `include` fails, that is the helper rather than its caller."""
+    file, line = (_PLACE.findall(symptom.text) or [(symptom.fields.get("file", ""), 0)])[-1]
+    file, line = in_chart(file), int(line)
+    code = "".join(source_of(e, file).splitlines()[line - 1 : line]).strip() if line else ""
+    failing = re.findall(r" at <(.*?)>:", symptom.text)[-1:]
+    named = _VALUE.search("".join(failing)) or _VALUE.search(code)
+    path = named[1].lstrip(".") if named else ""
+    if path and not path.startswith("global."):
+        path = ".".join([*re.findall(r"(?:^|/)charts/([^/]+)", file), path])
+    return Spot(file, line, code, path)
+
+
+def reuse_is_to_blame(e: Evidence) -> bool:
+    """Whether the chart fails only because `--reuse-values` hides its new defaults."""
+    symptom, old = stopped(e, *RENDER_ERRORS, "values-schema"), e.history.current
+    reuses = e.intent.has("reuse-values") and not e.intent.has("reset-values")
+    if not (symptom and reuses and old and e.chart):
+        return False
+    path = locate(e, symptom).value.split(".")
+    missing = dig(merged(old.defaults, old.config), *path) is None
+    if missing and dig(e.chart.defaults, *path) is not None:
+        return True
+    return e.helm >= (3, 14) and e.ask(RenderAgain(RESET_THEN_REUSE)).ok

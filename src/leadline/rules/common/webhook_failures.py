@@ -1,0 +1,38 @@
+"""Findings for a webhook that fails today, whether on a write or on converting a read."""
+
+from collections.abc import Iterator
+
+from leadline.model.evidence import Evidence
+from leadline.rules.common import commands, webhooks
+from leadline.rules.common.problem import Problem, manual
+from leadline.rules.common.refusals import refused, stopped
+from leadline.symptoms import Symptom
+
+
+def failures(e: Evidence, kind: str, trouble: str, advice: str) -> Iterator[Problem]:
+    for refusal in refused(e, kind):
+        symptom = refusal.symptom
+        summary = f"{refusal.write.ref} must pass {_name(symptom)}, {trouble}"
+        yield refusal.problem(summary, manual(advice, *_commands(e, symptom)), symptom.text)
+    if error := stopped(e, kind):
+        ref = next((read.ref for read in reversed(e.transcript.failed_reads)), None)
+        yield Problem(
+            subject=ref,
+            summary=f"{ref or 'An object'} cannot be read without {_name(error)}, {trouble}",
+            evidence=(error.text,),
+            fix=manual(advice, *_commands(e, error)),
+        )
+
+
+def _name(symptom: Symptom) -> str:
+    name = symptom.fields["webhook"]
+    return f"webhook {name}" if name else "its CRD's conversion webhook"
+
+
+def _commands(e: Evidence, symptom: Symptom) -> tuple[str, ...]:
+    if name := symptom.fields["webhook"]:
+        return webhooks.inspection(e, name)
+    columns = (
+        "custom-columns=NAME:.metadata.name,SERVICE:.spec.conversion.webhook.clientConfig.service"
+    )
+    return (commands.kubectl(e, "get", "crd", "-o", columns),)

@@ -1,0 +1,36 @@
+"""A namespace that the release writes to does not exist.
+
+`--create-namespace` creates only the release's own namespace, and only on install. Helm stores its
+record before it applies anything, so a chart cannot create that one from a template.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.evidence import Evidence
+from leadline.model.objects import namespace_ref
+from leadline.rules.common import commands, timeline
+from leadline.rules.common.problem import Judgement, Problem, listed, manual
+from leadline.rules.common.refusals import refused
+
+FAMILY = "namespace"
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    wanting: dict[str, list[str]] = {}
+    for refusal in refused(e, "namespace-missing"):
+        wanting.setdefault(refusal.write.ref.namespace, []).append(str(refusal.write.ref))
+    for moment, write in enumerate(e.transcript.writes) if e.read_only else ():
+        name = write.ref.namespace
+        if name and write.creates and timeline.state(e, namespace_ref(name), moment).absent:
+            wanting.setdefault(name, []).append(str(write.ref))
+    for name, objects in wanting.items():
+        ref = namespace_ref(name)
+        advice = "Create it."
+        if name == e.intent.namespace:
+            advice = "Check the name and the context. Then create it, or add --create-namespace."
+        yield Problem(
+            subject=ref,
+            summary=f"Namespace {name} does not exist",
+            evidence=(f"Helm would create {listed(objects)} in it.",),
+            fix=manual(advice, commands.kubectl(e, "create", "namespace", name)),
+        )

@@ -1,0 +1,158 @@
+"""The account lacks a permission that Helm needs.
+
+There is one finding for each resource and namespace, with every missing verb: those for the release
+record, for hooks, and for `--wait`. Grant these, not `cluster-admin`. With `--read-only` the caller
+is not the deployer, so a refused read is listed as unchecked instead.
+"""
+
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from leadline.model.evidence import Evidence
+from leadline.model.objects import Ref, dig, merged
+from leadline.model.probes import Access
+from leadline.model.steps import (
+    Assumption,
+    Readable,
+)
+from leadline.rules.common import commands, ownership, timeline, workloads
+from leadline.rules.common.problem import Judgement, Problem, Suppose, listed, manual
+from leadline.rules.common.refusals import refused, stopped
+from leadline.symptoms import Symptom, classify
+
+FAMILY = "rbac"
+
+
+class _Lack(NamedTuple):
+    access: Access
+    subject: Ref | None
+    fatal: bool = True
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    stand_ins = tuple(_stand_ins(e))
+    if e.read_only:
+        yield from map(Suppose, stand_ins)
+        return
+    denials = list(_denials(e))
+    lacks = [_Lack(_access(symptom), ref, fatal) for symptom, ref, fatal in denials]
+    lacks += [lack for lack in _further_needs(e, lacks) if _is_denied(e, lack.access)]
+    user = next((symptom.fields["user"] for symptom, _, _ in denials), "")
+    groups: dict[tuple[str, str, str], list[_Lack]] = {}
+    for lack in lacks:
+        access = lack.access
+        groups.setdefault((access.group, access.resource, access.namespace), []).append(lack)
+    for group in groups.values():
+        yield _problem(e, group, user, stand_ins)
+        stand_ins = ()
+
+
+def _access(symptom: Symptom) -> Access:
+    return Access(*(symptom.fields[key] for key in ("verb", "group", "resource", "namespace")))
+
+
+def _unreadable(e: Evidence) -> list[Ref]:
+    """Helm stops at the first object that it may not read. These are all of them."""
+    if not stopped(e, "forbidden"):
+        return []
+    return [doc.ref for doc in timeline.rendered(e).values() if e.get(doc.ref).status == 403]
+
+
+def _stand_ins(e: Evidence) -> Iterator[Assumption]:
+    for ref in [] if ownership.history_is_unread(e) else _unreadable(e):
+        earlier = timeline.previous(e).get(ref.identity)
+        yield Readable(ref, merged(earlier.body, ownership.marks(e)) if earlier else None)
+
+
+def _denials(e: Evidence) -> Iterator[tuple[Symptom, Ref | None, bool]]:
+    for refusal in refused(e, "forbidden"):
+        yield refusal.symptom, refusal.write.ref, refusal.severity == "blocker"
+    for ref in _unreadable(e):
+        if (symptom := classify(e.get(ref).message)).kind == "forbidden":
+            yield symptom, ref, True
+    if error := stopped(e, "forbidden"):
+        yield error, None, True
+
+
+def _on(e: Evidence, ref: Ref, *verbs: str) -> Iterator[_Lack]:
+    kind = e.discovery.nearest(ref)
+    if kind is None:
+        return
+    for verb in verbs:
+        name = ref.name if verb in ("get", "patch", "update") else ""
+        yield _Lack(Access(verb, kind.group, kind.plural, ref.namespace, name), ref)
+
+
+def _further_needs(e: Evidence, known: list[_Lack]) -> Iterator[_Lack]:
+    """What Helm needs besides the requests that the server has judged."""
+    polls = workloads.polls(e)
+    for assumed in e.assumed:
+        if isinstance(assumed, Readable):
+            yield from _on(e, assumed.ref, "get")
+    for refusal in refused(e, "forbidden"):
+        if refusal.write.verb == "apply" and refusal.write.creates:
+            yield from _on(e, refusal.write.ref, "create")
+    for access in e.transcript.simulated:
+        # Helm 3 lists again when it may not watch, and so still sees the hook finish.
+        if not (polls and access.verb == "watch"):
+            yield _Lack(access, _hook_of(e, access))
+    if ownership.history_is_unread(e) and known:
+        # Helm stopped before any write, so the chart has to say what it will need.
+        storage = known[-1].access
+        for verb in ("create", "update"):
+            yield _Lack(Access(verb, "", storage.resource, storage.namespace), None)
+        for doc in timeline.rendered(e).values():
+            live = e.get(doc.ref)
+            yield from _on(e, doc.ref, *["create"] * (not live.ok), *["patch"] * (not live.absent))
+    if e.intent.waits:
+        one_of_each = {
+            (d.ref.kind, d.ref.group, d.ref.namespace): d.ref for d in timeline.rendered(e).values()
+        }
+        for ref in one_of_each.values():
+            if not polls:
+                yield from _on(e, ref, "list", "watch")
+            if ref.is_a("apps", "Deployment"):
+                yield _Lack(Access("list", "apps", "replicasets", ref.namespace), ref)
+
+
+def _hook_of(e: Evidence, access: Access) -> Ref | None:
+    hooks = (write for write in e.transcript.writes if write.is_hook)
+    return next((w.ref for w in hooks if f"/{access.resource}" in w.request.path), None)
+
+
+def _is_denied(e: Evidence, access: Access) -> bool:
+    answer = e.ask(access)
+    return answer.ok and not dig(answer.body, "status", "allowed")
+
+
+def _problem(e: Evidence, lacks: list[_Lack], user: str, past: tuple[Assumption, ...]) -> Problem:
+    access = lacks[0].access
+    verbs = list(dict.fromkeys(lack.access.verb for lack in lacks))
+    resource = f"{access.resource}.{access.group}".rstrip(".")
+    where = f"in namespace {access.namespace}" if access.namespace else "in the cluster"
+    subjects = list(dict.fromkeys(lack.subject for lack in lacks if lack.subject))
+    fatal = any(lack.fatal for lack in lacks)
+    needed = f"Helm needs it for {listed([str(ref) for ref in subjects])}." if subjects else ""
+    tolerated = "" if fatal else "Helm only logs this, and reports success."
+    return Problem(
+        severity="blocker" if fatal else "warning",
+        subject=subjects[0] if subjects else None,
+        summary=f"{user or 'This account'} may not {', '.join(verbs)} {resource} {where}",
+        evidence=tuple(filter(None, (needed or e.transcript.error, tolerated))),
+        cause=f"{resource} {access.namespace}",
+        fix=manual("Have an administrator grant it.", *_grant(e, access, verbs, user), past=past),
+    )
+
+
+def _grant(e: Evidence, access: Access, verbs: list[str], user: str) -> tuple[str, str]:
+    role = "role" if access.namespace else "clusterrole"
+    resource = f"{access.resource}.{access.group}".rstrip(".")
+    name = f"helm-{e.intent.release}-{'-'.join(verbs)}-{access.resource}"
+    rule = (f"--verb={','.join(verbs)}", f"--resource={resource}")
+    who = shlex.quote(user) if user else commands.PLACEHOLDER
+    binding = (f"{role}binding", name, f"--{role}={name}")
+    return (
+        commands.as_administrator(e, "create", role, name, *rule, namespace=access.namespace),
+        f"{commands.as_administrator(e, 'create', *binding, namespace=access.namespace)} --user={who}",
+    )

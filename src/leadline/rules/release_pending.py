@@ -1,0 +1,58 @@
+"""The release's last revision is pending, so Helm takes another operation to be running.
+
+Either one really is, or its client was killed. A revision that started more than an hour ago, and
+has no hook running, counts as abandoned. Marking it failed keeps the history; the next upgrade then
+starts from the last deployed revision. Never uninstall or delete the namespace to get past this.
+"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from leadline.model.evidence import Evidence
+from leadline.model.objects import Ref
+from leadline.model.release import PENDING
+from leadline.rules.common import commands, workloads
+from leadline.rules.common.problem import Fix, Judgement, Problem, counted, listed, manual
+from leadline.rules.common.records import mark_failed, mark_failed_commands
+
+FAMILY = "release-stuck"
+
+_ABANDONED_AFTER = timedelta(hours=1)
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    last = e.history.last
+    if not (last and last.stored and last.status in PENDING and e.transcript.error):
+        return
+    age = e.now - last.started if last.started else timedelta()
+    running = [str(hook.ref) for hook in last.hooks if workloads.is_running(e.get(hook.ref).value)]
+    evidence = [f"Revision {last.revision} has been {last.status} for {_rounded(age)}."]
+    unlock = mark_failed(last)
+    by_hand = mark_failed_commands(e, last)
+    current = e.history.current
+    if current and current is not last:
+        rollback = commands.helm(e, "rollback", e.intent.release, str(current.revision))
+        evidence.append(f"To go back to the last deployed revision instead: {rollback}")
+
+    if running:
+        evidence.append(f"Its hook {listed(running)} is still running.")
+        history = commands.helm(e, "history", e.intent.release)
+        fix = manual("Wait for that operation to end.", history, past=(unlock,))
+    elif age < _ABANDONED_AFTER:
+        summary = "Make sure that no other deploy is running, then mark the revision failed."
+        fix = Fix("disruptive", summary, by_hand, steps=(unlock,))
+    else:
+        fix = Fix("safe", "Mark the abandoned revision failed.", by_hand, steps=(unlock,))
+    yield Problem(
+        subject=Ref.of(last.stored),
+        summary=f"Release {e.intent.release} is locked: revision {last.revision} is {last.status}",
+        evidence=tuple(evidence),
+        fix=fix,
+    )
+
+
+def _rounded(age: timedelta) -> str:
+    for unit, seconds in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if age.total_seconds() >= 2 * seconds:
+            return counted(int(age.total_seconds() // seconds), unit)
+    return counted(max(int(age.total_seconds()), 0), "second")

@@ -1,0 +1,21 @@
+"""The API server does not trust a webhook's certificate.
+
+The `caBundle` and the certificate that the Pods serve are out of step, or the certificate has
+expired. After a failed upgrade the Pods often still serve the old one, and a restart mends it. Do not
+reinstall cert-manager or delete the webhook.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.evidence import Evidence
+from leadline.rules.common.problem import Judgement
+from leadline.rules.common.webhook_failures import failures
+
+FAMILY = "webhook-tls"
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    advice = (
+        "Make caBundle and certificate agree. If its Secret is newer than its Pods, restart them."
+    )
+    yield from failures(e, "webhook-tls", "whose certificate is not trusted", advice)

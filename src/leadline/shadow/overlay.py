@@ -1,0 +1,145 @@
+"""The cluster as it would be after some writes. The writes exist only in memory."""
+
+import copy
+from collections.abc import Iterable
+
+from leadline.kube.cluster import Reader
+from leadline.kube.paths import Address, parse_path
+from leadline.model.http import JSON, Answer, Reply, Request
+from leadline.model.kinds import Discovery, Kind, crd_kinds
+from leadline.model.objects import Identity, Json, Ref, dig, mapping, merged
+from leadline.model.steps import Assumption, Create, Delete, Patch, Readable, Served, ServerVersion
+from leadline.shadow.invented import discovery_document
+
+
+class Overlay:
+    def __init__(self, cluster: Reader, real: Discovery, assumed: Iterable[Assumption]) -> None:
+        self._cluster = cluster
+        self._real = real
+        self.discovery = real
+        self._objects: dict[Identity, Json | None] = {}
+        self._invented: list[Kind] = []
+        self._version = ""
+        for assumption in assumed:
+            self._assume(assumption)
+
+    def _assume(self, assumption: Assumption) -> None:
+        match assumption:
+            case Create(ref, body) | Readable(ref, body):
+                self.put(ref, body)
+            case Patch(ref, body):
+                self.put(ref, merged(self.get(ref).value, body))
+            case Delete(ref):
+                self.put(ref, None)
+            case Served(kind):
+                self._serve([kind])
+            case ServerVersion(version):
+                self._version = version
+
+    def fork(self) -> "Overlay":
+        """A copy, whose writes this one does not see."""
+        fork = copy.copy(self)
+        fork._objects = dict(self._objects)
+        return fork
+
+    def put(self, ref: Ref, obj: Json | None) -> None:
+        """Store an object; None deletes it."""
+        self._objects[ref.identity] = obj
+        if obj and ref.is_crd:
+            self._serve(crd_kinds(obj))
+
+    def _serve(self, kinds: list[Kind]) -> None:
+        new = [k for k in kinds if not self.discovery.by_plural(k.api_version, k.plural)]
+        if new:
+            self._invented = [*self._invented, *new]
+            self.discovery = Discovery([*self._real.kinds, *self._invented], self._real.silent)
+
+    def get(self, ref: Ref) -> Answer:
+        return self._object(ref).decoded()
+
+    def live(self, ref: Ref) -> Reply:
+        """The object in the real cluster, through whichever version serves it."""
+        kind = self._real.nearest(ref)
+        if kind is None or not ref.name:
+            return _not_found(ref)
+        reply = self._cluster.read(kind.path(ref.namespace, ref.name))
+        if reply.ok and kind.api_version != ref.api_version:
+            return Reply.of({**reply.decoded().body, "apiVersion": ref.api_version})
+        return reply
+
+    def _object(self, ref: Ref) -> Reply:
+        if ref.identity not in self._objects:
+            return self.live(ref)
+        obj = self._objects[ref.identity]
+        return Reply.of({**obj, "apiVersion": ref.api_version}) if obj else _not_found(ref)
+
+    def ref_of(self, address: Address) -> Ref | None:
+        kind = self.discovery.by_plural(address.api_version, address.plural)
+        return Ref(kind.api_version, kind.kind, address.namespace, address.name) if kind else None
+
+    def read(self, target: str, accept: str = JSON) -> Reply:
+        request = Request("GET", target, accept=accept)
+        address = parse_path(request.path)
+        if address is None:
+            return self._about_the_server(request)
+        ref = self.ref_of(address)
+        if ref is None or address.subresource:
+            return self._cluster.read(target, accept)
+        return self._object(ref) if ref.name else self._list(ref, request)
+
+    def _about_the_server(self, request: Request) -> Reply:
+        if request.path == "/version" and self._version:
+            real = self._cluster.read("/version").decoded().body
+            return Reply.of({**real, "gitVersion": self._version})
+        if self._invented and request.path.startswith("/api"):
+            return discovery_document(self._cluster, request.path, self._invented)
+        return self._cluster.read(request.target, request.accept)
+
+    def _list(self, ref: Ref, request: Request) -> Reply:
+        served = self._real.find(ref) is not None
+        reply = self._cluster.read(request.target, request.accept) if served else listing(ref, [])
+        written = self.written(ref)
+        if not (reply.ok and written):
+            return reply
+        real = reply.decoded()
+        items = [
+            item
+            for item in real.items
+            if (dig(item, "metadata", "namespace") or "", dig(item, "metadata", "name"))
+            not in written
+        ]
+        if "continue" not in request.query:
+            items += selected(written.values(), request)
+        return Reply.of({**real.body, "items": items})
+
+    def written(self, collection: Ref) -> dict[tuple[str, str], Json | None]:
+        """The overlay's own objects in a collection, by namespace and name."""
+        group, kind, namespace, _ = collection.identity
+        return {
+            (key.namespace, key.name): obj
+            for key, obj in list(self._objects.items())
+            if (key.group, key.kind) == (group, kind) and namespace in ("", key.namespace)
+        }
+
+
+def selected(objects: Iterable[Json | None], request: Request) -> list[Json]:
+    """Those that a list request asks for. Helm selects only by equal labels, and by name."""
+    query = request.query
+    labels = [term.partition("=") for term in query.get("labelSelector", "").split(",") if term]
+    name = query.get("fieldSelector", "").partition("metadata.name=")[2]
+    return [
+        obj
+        for obj in objects
+        if obj
+        and name in ("", dig(obj, "metadata", "name"))
+        and all(mapping(obj, "metadata", "labels").get(key) == value for key, _, value in labels)
+    ]
+
+
+def listing(collection: Ref, items: list[Json]) -> Reply:
+    head = {"apiVersion": collection.api_version, "kind": f"{collection.kind}List"}
+    return Reply.of({**head, "metadata": {"resourceVersion": "1"}, "items": items})
+
+
+def _not_found(ref: Ref) -> Reply:
+    return Reply.failure(404, "NotFound", f'{ref.kind} "{ref.name}" not found')

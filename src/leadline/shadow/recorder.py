@@ -1,0 +1,160 @@
+"""Answers Helm from the overlay and notes each write. It holds nothing that could send one."""
+
+import secrets
+import threading
+from collections.abc import Callable, Collection
+
+import msgspec
+
+from leadline.kube.paths import Address, parse_path
+from leadline.model.http import (
+    APPLY,
+    JSON,
+    JSON_PATCH,
+    STRATEGIC_PATCH,
+    Reply,
+    Request,
+    target,
+)
+from leadline.model.objects import Identity, Json, Ref, dig, merged
+from leadline.model.probes import Access
+from leadline.model.record import is_record
+from leadline.model.transcript import FailedRead, Verb, Write
+from leadline.shadow import protobuf
+from leadline.shadow.overlay import Overlay, listing, selected
+
+_VERBS: dict[str, Verb] = {"POST": "create", "PUT": "replace", "PATCH": "patch", "DELETE": "delete"}
+# What Helm waits for before it goes on.
+_FINISHED: dict[tuple[str, str], Json] = {
+    ("batch", "Job"): {"succeeded": 1, "conditions": [{"type": "Complete", "status": "True"}]},
+    ("", "Pod"): {"phase": "Succeeded"},
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): {
+        "conditions": [{"type": t, "status": "True"} for t in ("NamesAccepted", "Established")]
+    },
+}
+
+
+class Recorder:
+    def __init__(
+        self,
+        overlay: Overlay,
+        rendered_once: Collection[Identity],
+        on_write: Callable[[Write], None],
+    ) -> None:
+        self._overlay = overlay
+        self._rendered_once = rendered_once
+        self._on_write = on_write
+        self._lock = threading.Lock()
+        self._handed_over: set[Identity] = set()
+        self._written_kinds: set[tuple[str, str]] = set()
+        self._applying = False
+        """Helm has stored its record, so it is past rendering and its `lookup` calls."""
+        self.writes: list[Write] = []
+        self.last_read: Ref | None = None
+        self.failed_reads: list[FailedRead] = []
+        self.simulated: dict[Access, None] = {}
+
+    def respond(self, request: Request) -> Reply:
+        address = parse_path(request.path)
+        ref = self._overlay.ref_of(address) if address else None
+        if request.method == "GET":
+            return self._read(request, address, ref)
+        if address is None or ref is None or address.subresource:
+            return Reply.failure(405, "MethodNotAllowed", "leadline's proxy sends no writes")
+        return self._write(request, ref)
+
+    def _read(self, request: Request, address: Address | None, ref: Ref | None) -> Reply:
+        query = request.query
+        if address and ref and ("watch" in query or (not ref.name and self._awaited(ref))):
+            return self._from_memory(request, address, ref)
+        if ref and ref.name and not is_record(ref):
+            self.last_read = ref
+        query.pop("timeout", None)
+        accept = JSON if protobuf.CONTENT_TYPE in request.accept or address else request.accept
+        reply = self._overlay.read(target(request.path, query), accept)
+        if address and not (reply.ok or reply.status == 404):
+            self.failed_reads.append(FailedRead(ref, reply.decoded()))
+        return reply
+
+    def _awaited(self, collection: Ref) -> bool:
+        return self._applying and (collection.api_version, collection.kind) in self._written_kinds
+
+    def _from_memory(self, request: Request, address: Address, collection: Ref) -> Reply:
+        """Helm waits for a hook by listing and watching, and finds that it has finished."""
+        query = request.query
+        name = query.get("fieldSelector", "").partition("metadata.name=")[2]
+        for verb in ("list", "watch"):
+            access = Access(verb, collection.group, address.plural, collection.namespace, name)
+            self.simulated[access] = None
+        items = selected(self._overlay.written(collection).values(), request)
+        if "watch" not in query:
+            return listing(collection, items)
+        if query.get("sendInitialEvents") != "true":
+            return Reply(200)
+        metadata = {"resourceVersion": "1", "annotations": {"k8s.io/initial-events-end": "true"}}
+        end = {"apiVersion": collection.api_version, "kind": collection.kind, "metadata": metadata}
+        events = [{"type": "ADDED", "object": item} for item in items]
+        events.append({"type": "BOOKMARK", "object": end})
+        return Reply(200, msgspec.json.Encoder().encode_lines(events))
+
+    def _write(self, request: Request, ref: Ref) -> Reply:
+        if request.content_type == JSON_PATCH:
+            # Helm's only JSON patch moves field ownership, just before it applies the object.
+            self._handed_over.add(ref.identity)
+            return self._overlay.read(request.path)
+
+        verb = "apply" if request.content_type == APPLY else _VERBS[request.method]
+        body: Json = {}
+        if verb != "delete" and request.content_type == protobuf.CONTENT_TYPE:
+            body = protobuf.decode(request.body, ref.kind)
+            request = Request(request.method, request.target, msgspec.json.encode(body))
+        elif verb != "delete":
+            body = msgspec.json.decode(request.body, type=Json)
+        ref = Ref(ref.api_version, ref.kind, ref.namespace, ref.name or _name_in(body))
+
+        record = is_record(ref)
+        write = Write(
+            verb=verb,
+            ref=ref,
+            request=request,
+            live=None if record else self._overlay.live(ref).decoded().value,
+            before=None if record else self._overlay.get(ref).value,
+            desired=None if verb in ("delete", "patch") else body,
+            hands_over=ref.identity in self._handed_over,
+        )
+        with self._lock:
+            reply = self._carry_out(write, body)
+            self.writes.append(write)
+            self._applying |= record
+            if not record:
+                self._written_kinds.add((ref.api_version, ref.kind))
+        self._on_write(write)
+        return reply
+
+    def _carry_out(self, write: Write, body: Json) -> Reply:
+        ref = write.ref
+        if write.verb == "delete":
+            self._overlay.put(ref, None)
+            return Reply.of({"apiVersion": "v1", "kind": "Status", "status": "Success"})
+        if write.verb == "create" and write.before and not self._applying:
+            # Helm skips `crds/` and the namespace if they exist. Any later clash would stop it,
+            # and hide what follows: there it is told of success, and the replay finds the clash.
+            return Reply.failure(409, "AlreadyExists", f"{ref} already exists")
+        if write.verb != "patch":
+            stored = body
+        elif write.request.content_type == STRATEGIC_PATCH and not ref.is_crd:
+            stored = write.before or {}  # Only the server can merge this, and Helm does not look.
+        else:
+            stored = merged(write.before, body)
+        metadata = {"name": ref.name, "namespace": ref.namespace or None, "resourceVersion": "1"}
+        stored = merged(stored, {"metadata": metadata, "status": _FINISHED.get(ref.identity[:2])})
+        if ref.identity not in self._rendered_once:
+            self._overlay.put(ref, stored)
+        return Reply.of(stored, 201 if write.creates else 200)
+
+
+def _name_in(body: Json) -> str:
+    prefix = dig(body, "metadata", "generateName")
+    return str(
+        dig(body, "metadata", "name") or (f"{prefix}{secrets.token_hex(3)}" if prefix else "")
+    )

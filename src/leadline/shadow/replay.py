@@ -1,0 +1,173 @@
+"""Puts each recorded write to the API server as a dry run.
+
+A dry run meets today's cluster, not the one that earlier writes leave. Where those writes create
+or delete what a later one depends on, the server is asked the nearest question that it can answer.
+"""
+
+from concurrent.futures import Executor
+
+import msgspec
+
+from leadline import symptoms
+from leadline.kube.cluster import Cluster
+from leadline.model.http import MERGE_PATCH, STRATEGIC_PATCH, Answer, Request, target
+from leadline.model.kinds import Discovery, is_built_in
+from leadline.model.objects import Identity, Json, Ref, dig, merged, namespace_ref
+from leadline.model.pods import without_references
+from leadline.model.transcript import Outcome, Write
+from leadline.shadow.handover import pruning_patch
+
+_STAND_IN_NAMESPACE = "default"
+_ABOUT_THE_OBJECT = ("invalid", "undeclared-field", "malformed")
+
+
+def replay(writes: list[Write], cluster: Cluster, real: Discovery, pool: Executor) -> None:
+    """Fills in each write's outcome."""
+    replayer = _Replayer(writes, cluster, real)
+    for write, outcome in zip(writes, pool.map(replayer.judge, range(len(writes))), strict=True):
+        write.outcome = outcome
+
+
+def _kind_of(answer: Answer) -> str:
+    return "" if answer.ok else symptoms.classify(answer.message).kind
+
+
+class _Replayer:
+    def __init__(self, writes: list[Write], cluster: Cluster, real: Discovery) -> None:
+        self._writes = writes
+        self._cluster = cluster
+        self._real = real
+        self._created: dict[Identity, int] = {}
+        for index, write in enumerate(writes):
+            if write.creates:
+                self._created.setdefault(write.ref.identity, index)
+
+    def _brought(self, ref: Ref, before: int) -> bool:
+        return self._created.get(ref.identity, before) < before
+
+    def judge(self, index: int) -> Outcome:
+        write = self._writes[index]
+        if write.verb == "delete" or (write.stage == "record" and write.verb != "create"):
+            # The server checks permission before it looks for the object.
+            answer = self._cluster.dry_run(write.request)
+            return Outcome() if answer.absent else _outcome(answer)
+        if not self._real.find(write.ref):
+            answer = self._cluster.dry_run(write.request)
+            gap = "its CRD is not installed yet, so admission and CEL rules were not tried"
+            return _outcome(answer) if answer.status == 403 else Outcome(gap=gap)
+        if write.verb == "create" and write.before:
+            return self._clash(write)
+        if write.creates or self._brought(write.ref, index):
+            return self._create(write, index)
+        if write.live is None and self._cluster.dry_run(write.request).absent:
+            return self._create(write, index)  # Only a remedy has brought it.
+        return self._apply(write) if write.verb == "apply" else self._update(write)
+
+    def _clash(self, write: Write) -> Outcome:
+        answer = self._cluster.dry_run(write.request)
+        if write.stage in ("crds", "namespace"):
+            return _outcome(answer) if _kind_of(answer) != "already-exists" else Outcome()
+        if answer.ok or answer.absent:
+            answer = Answer(409, {"message": f'{write.ref.kind} "{write.ref.name}" already exists'})
+        return _outcome(answer)
+
+    def _create(self, write: Write, index: int) -> Outcome:
+        body = write.desired or {}
+        if write.creates and write.live is None:
+            answer = self._cluster.dry_run(write.request)
+        elif write.verb == "apply" and _kind_of(sent := self._cluster.dry_run(write.request)) in (
+            "undeclared-field",
+            "malformed",
+        ):
+            answer = sent  # Only an apply is held to these rules.
+        else:
+            answer = self._post(write, write.ref.namespace, body)
+
+        if _kind_of(answer) == "namespace-missing":
+            return self._create_elsewhere(write, index, answer)
+        if write.ref.is_a("", "Pod") and not answer.ok:
+            alone = without_references(body, write.ref, lambda ref: self._brought(ref, index))
+            if alone != body:
+                answer = self._post(write, write.ref.namespace, alone)
+        if answer.absent and (role := _role_of(write)) and self._brought(role, index):
+            return Outcome(gap="its role comes with the release")
+        if write.live and _kind_of(answer) == "already-exists":
+            return Outcome(warnings=answer.warnings)  # Only a valid object gets this far.
+        return _outcome(answer)
+
+    def _create_elsewhere(self, write: Write, index: int, missing: Answer) -> Outcome:
+        brought = self._brought(namespace_ref(write.ref.namespace), index)
+        refusals = [] if brought else [missing]
+        if write.stage != "record":
+            body = write.desired or {}
+            if write.ref.is_a("", "Pod"):
+                body = without_references(body, write.ref, lambda _: True)
+            answer = self._post(write, _STAND_IN_NAMESPACE, body)
+            if _kind_of(answer) in _ABOUT_THE_OBJECT:
+                refusals.append(answer)
+        gap = f"namespace {write.ref.namespace} does not exist yet, so its policies were not tried"
+        return Outcome(refusals=tuple(refusals), gap=gap if brought else "")
+
+    def _post(self, write: Write, namespace: str, body: Json) -> Answer:
+        kind = self._real.find(write.ref)
+        assert kind is not None
+        query = {key: value for key, value in write.request.query.items() if key != "force"}
+        metadata = {"namespace": namespace or None, "resourceVersion": None}
+        encoded = msgspec.json.encode(merged(body, {"metadata": metadata}))
+        return self._cluster.dry_run(Request("POST", target(kind.path(namespace), query), encoded))
+
+    def _update(self, write: Write) -> Outcome:
+        request = write.request
+        answer = self._cluster.dry_run(request)
+        for _ in range(3):
+            if write.verb != "replace" or _kind_of(answer) != "write-race":
+                break
+            # Real Helm would have read the version just before it wrote.
+            fresh = self._cluster.reread(request.path).decoded().body
+            version = {"metadata": {"resourceVersion": dig(fresh, "metadata", "resourceVersion")}}
+            body = msgspec.json.encode(merged(write.desired, version))
+            answer = self._cluster.dry_run(msgspec.structs.replace(request, body=body))
+        return _outcome(answer)
+
+    def _apply(self, write: Write) -> Outcome:
+        request = write.request
+        manager = request.query.get("fieldManager", "helm")
+        answer = self._cluster.dry_run(request)
+        conflicts: tuple[Answer, ...] = ()
+        if _kind_of(answer) == "field-conflict":
+            causes = [
+                cause
+                for cause in answer.causes
+                if not (write.hands_over and f'with "{manager}"' in cause.get("message", ""))
+            ]
+            if causes:
+                conflicts = (Answer(409, merged(answer.body, {"details": {"causes": causes}})),)
+            forced = target(request.path, {**request.query, "force": "true"})
+            answer = self._cluster.dry_run(msgspec.structs.replace(request, target=forced))
+        if write.hands_over and (answer.ok or answer.status == 422):
+            pruned = self._prune(write, manager)
+            # Where a patch trips over something that an apply would not, the apply's word stands.
+            if _kind_of(pruned) == "immutable" or (pruned.ok and _kind_of(answer) != "immutable"):
+                answer = pruned
+        outcome = _outcome(answer)
+        return msgspec.structs.replace(outcome, refusals=conflicts + outcome.refusals)
+
+    def _prune(self, write: Write, manager: str) -> Answer:
+        strategic = is_built_in(write.ref)
+        patch = pruning_patch(write.live or {}, write.desired or {}, manager, strategic)
+        content_type = STRATEGIC_PATCH if strategic else MERGE_PATCH
+        body = msgspec.json.encode(patch)
+        return self._cluster.dry_run(Request("PATCH", write.request.path, body, content_type))
+
+
+def _outcome(answer: Answer) -> Outcome:
+    if answer.ok:
+        return Outcome(result=answer.body, warnings=answer.warnings)
+    return Outcome(refusals=(answer,), warnings=answer.warnings)
+
+
+def _role_of(write: Write) -> Ref | None:
+    if not write.ref.is_a("rbac.authorization.k8s.io", "RoleBinding", "ClusterRoleBinding"):
+        return None
+    kind, name = (str(dig(write.desired, "roleRef", key)) for key in ("kind", "name"))
+    return Ref(write.ref.api_version, kind, write.ref.namespace if kind == "Role" else "", name)

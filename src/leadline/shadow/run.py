@@ -1,0 +1,149 @@
+"""A shadow run: the user's real Helm, the recording proxy, and the replay."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from leadline.helm.binary import error_of
+from leadline.helm.inputs import Inputs
+from leadline.kube.cluster import Cluster
+from leadline.model import record
+from leadline.model.intent import Flag, Intent, Version
+from leadline.model.kinds import Discovery
+from leadline.model.manifest import read_release
+from leadline.model.objects import Json, merged
+from leadline.model.progress import Progress
+from leadline.model.release import PENDING, History, Release
+from leadline.model.steps import Assumption, RenderedOnce
+from leadline.model.transcript import Outcome, Transcript, Write
+from leadline.shadow import stages
+from leadline.shadow.isolation import run_isolated
+from leadline.shadow.overlay import Overlay
+from leadline.shadow.recorder import Recorder
+from leadline.shadow.replay import replay
+from leadline.tools.process import Finished
+
+_DROPPED = ("dry-run", "hide-secret", "debug", "qps", "burst-limit", "v")
+# Appended rather than swapped in, so that Helm still judges the user's own spelling of them.
+_NO_WAITING = (Flag("wait", "false"), Flag("atomic", "false"), Flag("timeout", "60s"))
+_NOT_SENT = Outcome(gap="--read-only sends no dry runs", decisive=True)
+
+
+@dataclass
+class Shadow:
+    helm: str
+    version: Version
+    inputs: Inputs
+    env: Mapping[str, str]
+    scratch: Path
+    cluster: Cluster
+    real: Discovery
+    read_only: bool
+    pool: Executor
+    progress: Progress
+
+    def run(
+        self, intent: Intent, overlay: Overlay, history: History, assumed: Sequence[Assumption]
+    ) -> tuple[Transcript, Release | None]:
+        """What Helm would send, and the revision that it would store."""
+        if self.inputs.error:
+            return Transcript(error=self.inputs.error, unfetched=True), None
+        after = overlay.fork()
+        once = {a.ref.identity for a in assumed if isinstance(a, RenderedOnce)}
+
+        def on_write(write: Write) -> None:
+            self.progress("Running Helm against the proxy", len(recorder.writes))
+            # Most dry runs need nothing that comes later, so they need not wait for Helm to end.
+            if (
+                not self.read_only
+                and write.before == write.live
+                and not record.is_record(write.ref)
+            ):
+                self.pool.submit(self.cluster.dry_run, write.request)
+
+        recorder = Recorder(after, once, on_write)
+        self.progress("Running Helm against the proxy")
+        error = error_of(self._helm(intent, _NO_WAITING, recorder, self.env))
+        writes = list(_essential(recorder.writes))
+        stored = [w.desired for w in writes if record.is_record(w.ref) and w.verb == "create"]
+        if stored and stored[0]:
+            release: Release | None = read_release(record.decode(stored[0]), after.discovery)
+        else:
+            release = self.render(intent, after, history)[0]
+        stages.label(writes, release, history.current)
+        self._judge(writes)
+        transcript = Transcript(
+            writes=writes,
+            error=self.inputs.as_given(error, intent),
+            last_read=recorder.last_read,
+            failed_reads=recorder.failed_reads,
+            simulated=list(recorder.simulated),
+        )
+        return transcript, release
+
+    def render(
+        self, intent: Intent, overlay: Overlay, history: History
+    ) -> tuple[Release | None, str]:
+        """The new revision, even where Helm would stop before it stores one; or the error.
+
+        With the memory driver, Helm renders as ever but does not map kinds or check ownership.
+        """
+        self.progress("Rendering the chart")
+        revisions = {r.revision: _unlocked(r) for r in (history.current, history.last) if r}
+        records = self.scratch / "records.json"
+        records.write_bytes(msgspec.json.encode(list(revisions.values())))
+        env = {**self.env, "HELM_DRIVER": "memory", "HELM_MEMORY_DRIVER_DATA": str(records)}
+        flags = [
+            Flag("dry-run", "server" if self.version >= (3, 13) else None),
+            Flag("output", "json"),
+        ]
+        flags += [Flag("install")] * (history.last is None)
+        finished = self._helm(intent, flags, Recorder(overlay.fork(), (), lambda _: None), env)
+        if error := error_of(finished):
+            return None, error
+        # Helm may print other lines first, such as those of a dependency update.
+        printed = finished.stdout.splitlines()[-1]
+        return read_release(msgspec.json.decode(printed, type=Json), overlay.discovery), ""
+
+    def _helm(
+        self, intent: Intent, extra: Sequence[Flag], recorder: Recorder, env: Mapping[str, str]
+    ) -> Finished:
+        flags = [flag for flag in self.inputs.flags(intent) if flag.name not in _DROPPED]
+        return run_isolated(
+            self.helm,
+            [*flags, *extra],
+            [intent.release, self.inputs.chart],
+            namespace=intent.namespace,
+            respond=recorder.respond,
+            env=env,
+            stdin=self.inputs.stdin,
+            scratch=self.scratch,
+        )
+
+    def _judge(self, writes: list[Write]) -> None:
+        if self.read_only:
+            for write in writes:
+                write.outcome = _NOT_SENT
+        else:
+            self.progress(f"Asking the server about {len(writes)} writes")
+            replay(writes, self.cluster, self.real, self.pool)
+        for write in writes:
+            write.after = write.outcome.result if write.verb != "delete" else None
+            if write.after is None and write.desired:
+                kept = write.before if write.verb in ("patch", "apply") else None
+                write.after = merged(kept, write.desired)
+
+
+def _essential(writes: list[Write]) -> Iterator[Write]:
+    """Helm updates its record around every hook. The last update speaks for them all."""
+    last = {w.ref: w for w in writes if record.is_record(w.ref) and w.verb == "replace"}
+    return (w for w in writes if w.verb != "replace" or last.get(w.ref, w) is w)
+
+
+def _unlocked(release: Release) -> Json:
+    usable = release.status not in (*PENDING, "uninstalling", "unknown")
+    patch = {} if usable else {"info": {"status": "failed"}}
+    return dict(merged(release.record, patch))
