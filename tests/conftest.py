@@ -2,8 +2,11 @@
 
 import os
 import secrets
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
+from support.case import Case
 
 from leadline.lab import Lab
 from leadline.tools import fetch
@@ -30,9 +33,15 @@ def _fresh_home(_isolated_session, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def lab():
-    with Lab.start(audit=True) as lab:
-        yield lab
+def labs():
+    """Gives the lab for a Kubernetes version, and starts each only once."""
+    with ExitStack() as stack:
+        yield cache(lambda version: stack.enter_context(Lab.start(version or None, audit=True)))
+
+
+@pytest.fixture(scope="session")
+def lab(labs):
+    return labs("")
 
 
 @pytest.fixture(scope="session")
@@ -56,3 +65,17 @@ def namespace(lab):
     name = f"test-{secrets.token_hex(4)}"
     lab.create_namespace(name)
     return name
+
+
+@pytest.fixture
+def case(lab, helm, tmp_path):
+    """A release's worth of setting, once for each Helm major."""
+    with Case(lab, helm, tmp_path) as case:
+        yield case
+
+
+@pytest.fixture
+def case3(lab, helm3, tmp_path):
+    """The same, for what does not depend on Helm's version."""
+    with Case(lab, helm3, tmp_path) as case:
+        yield case

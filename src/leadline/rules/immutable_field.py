@@ -22,6 +22,8 @@ FAMILY = "immutable-field"
 def judge(e: Evidence) -> Iterator[Judgement]:
     for refusal in refused(e, "immutable"):
         write = refusal.write
+        if write.is_hook:
+            continue  # It is a leftover, which has a rule of its own.
         named = [str(cause.get("field")) for cause in refusal.answer.causes]
         paths = [re.sub(r"\[.*|(?<=clusterIP)s.*", "", path) for path in named]
         # "spec" alone, as for a StatefulSet, covers fields that may change as well.
@@ -35,10 +37,8 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         said = [_without_values(str(c.get("message"))) for c in refusal.answer.causes]
         yield _problem(e, write, changed, paths, said or [refusal.symptom.text])
     for write in e.transcript.writes:
-        # The server has not seen this object as it will be, so reads have to do.
-        if (e.read_only or write.before != write.live) and not write.outcome.refusals:
-            if (changed := immutables.certain_changes(e, write)) and write.stage != "record":
-                yield _problem(e, write, changed, [], [])
+        if e.read_only and (changed := immutables.certain_changes(e, write)):
+            yield _problem(e, write, changed, [], [])
 
 
 def _without_values(message: str) -> str:

@@ -118,7 +118,7 @@ def _further_needs(e: Evidence, known: list[_Lack]) -> Iterator[_Lack]:
 
 def _hook_of(e: Evidence, access: Access) -> Ref | None:
     hooks = (write for write in e.transcript.writes if write.is_hook)
-    return next((w.ref for w in hooks if f"/{access.resource}" in w.request.path), None)
+    return next((w.ref for w in hooks if w.plural == access.resource), None)
 
 
 def _is_denied(e: Evidence, access: Access) -> bool:

@@ -31,7 +31,7 @@ _FIXED = {
     "IngressClass": "spec.controller",
     "CustomResourceDefinition": "spec.scope",
 }
-_HOLDS_DATA = ("PersistentVolumeClaim", "PersistentVolume", "CustomResourceDefinition", "Namespace")
+HOLDS_DATA = ("PersistentVolumeClaim", "PersistentVolume", "CustomResourceDefinition", "Namespace")
 _DOWNTIME = {
     "Deployment": "All its Pods stop until the upgrade has created it again.",
     "DaemonSet": "Its Pods stop on every node until the upgrade has created it again.",
@@ -93,7 +93,7 @@ def replacement(e: Evidence, write: Write) -> Fix:
     ref, live = write.ref, write.before or {}
     pin = "Set the field back to its live value"
     inspect = (commands.backup(e, ref), commands.show(e, "values"))
-    if ref.kind in _HOLDS_DATA or not is_built_in(ref):
+    if ref.kind in HOLDS_DATA or not is_built_in(ref):
         return manual(f"{pin}. Deleting a {ref.kind} can delete data with it.", *inspect)
     if write.live is None or write.is_hook:
         return manual(f"{pin}.")

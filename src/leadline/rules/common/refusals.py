@@ -59,6 +59,11 @@ def refused(e: Evidence, *kinds: str) -> list[Refused]:
     return [r for r, why in _sorted(e) if why is None and (not kinds or r.symptom.kind in kinds)]
 
 
+def every_refusal(e: Evidence, kind: str) -> list[Refused]:
+    """Also those that do not stand."""
+    return [refusal for refusal, _ in _sorted(e) if refusal.symptom.kind == kind]
+
+
 def unjudged(e: Evidence) -> Iterator[Unchecked]:
     for refusal, why in _sorted(e):
         if why and why.why:

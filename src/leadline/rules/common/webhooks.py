@@ -1,15 +1,16 @@
 """Admission webhooks: which ones a write meets at its moment, and what stands behind them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from leadline.model.evidence import Evidence
 from leadline.model.objects import Json, Ref, dig, entries, mapping, namespace_ref
-from leadline.model.pods import template_of
+from leadline.model.pods import containers, template_of
 from leadline.model.probes import ListOf
 from leadline.model.release import Document
 from leadline.model.transcript import Write
 from leadline.rules.common import commands, timeline, workloads
-from leadline.rules.common.problem import fact
+from leadline.rules.common.problem import Fix, fact, manual
 from leadline.rules.common.selectors import labels_of, selects
 from leadline.symptoms import Symptom
 
@@ -107,16 +108,13 @@ def _matches(e: Evidence, rule: Json, hook: Webhook, write: Write) -> bool:
 
     operation = "DELETE" if write.verb == "delete" else "CREATE" if write.creates else "UPDATE"
     scope = "Namespaced" if write.ref.namespace else "Cluster"
-    # Read from the request, because a kind that arrives with the release is not served yet.
-    path = write.request.path
-    plural = path.split("/")[-1 if write.verb == "create" else -2]
     versions = [write.ref.api_version]
     if hook.body.get("matchPolicy") == "Equivalent":
         versions += [kind.api_version for kind in e.discovery.versions(write.ref)]
     return (
         lists("operations", operation)
         and rule.get("scope", "*") in ("*", scope)
-        and lists("resources", plural, "*/*", f"{plural}/*")
+        and lists("resources", write.plural, "*/*", f"{write.plural}/*")
         and any(
             lists("apiGroups", group) and lists("apiVersions", version)
             for group, _, version in (name.rpartition("/") for name in versions)
@@ -194,3 +192,44 @@ def inspection(e: Evidence, name: str) -> tuple[str, ...]:
     if hook.service:
         found.append(commands.kubectl_on(e, "describe", hook.service))
     return tuple(found)
+
+
+def first_the_webhook(e: Evidence, workload: Document) -> Fix:
+    images = [
+        f"{c.get('name')}={c.get('image')}"
+        for c in containers(template_of(workload.ref, workload.body))
+    ]
+    name, namespace = f"{workload.ref.kind.lower()}/{workload.ref.name}", workload.ref.namespace
+    return manual(
+        "Bring the webhook to its new version first, wait for it, then upgrade.",
+        commands.kubectl(
+            e, "set", "image", name, *images, "--field-manager=helm", namespace=namespace
+        ),
+        commands.kubectl(e, "rollout", "status", name, namespace=namespace),
+        commands.upgrade(e),
+    )
+
+
+def met_after(e: Evidence, hook: Webhook, start: int) -> Iterator[tuple[int, Write, bool]]:
+    """The writes from `start` on that fail if the webhook does, and whether each surely meets it."""
+    for moment, write in enumerate(e.transcript.writes[start:], start):
+        then = next(
+            (h for h in at(e, moment) if (h.config, h.name) == (hook.config, hook.name)), None
+        )
+        if (
+            then
+            and then.fails_closed
+            and (write.before or write.verb != "delete" or write.stage == "record")
+        ):
+            meets = intercepts(e, then, write, moment)
+            if meets is not False:
+                yield moment, write, bool(meets)
+
+
+def configured(e: Evidence) -> Iterator[tuple[int, Webhook, Webhook | None]]:
+    """Each webhook that the release writes: from which moment, as it will be, and as it is."""
+    today = {(hook.config, hook.name): hook for hook in at(e, 0)}
+    for moment, write in timeline.writes_of(e, GROUP, *KINDS):
+        for hook in at(e, moment + 1):
+            if hook.config.identity == write.ref.identity:
+                yield moment + 1, hook, today.get((hook.config, hook.name))

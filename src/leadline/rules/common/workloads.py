@@ -16,6 +16,11 @@ from leadline.model.transcript import Write
 from leadline.rules.common import timeline
 from leadline.rules.common.problem import fact
 
+CONSEQUENCE = {
+    "blocker": "Helm waits for it, and fails when its timeout runs out.",
+    "warning": "Helm does not wait for this, and reports success.",
+}
+
 
 class Workload(NamedTuple):
     ref: Ref
@@ -140,12 +145,6 @@ def needed(e: Evidence, w: Workload, created: bool = False) -> int:
 
 def severity(e: Evidence, w: Workload, created: bool = False) -> Severity:
     return "blocker" if needed(e, w, created) else "warning"
-
-
-def consequence(e: Evidence, w: Workload, created: bool = False) -> str:
-    if needed(e, w, created):
-        return "Helm waits for it, and fails when its timeout runs out."
-    return "Helm does not wait for it, and reports success."
 
 
 def pod_of(w: Workload) -> Json:

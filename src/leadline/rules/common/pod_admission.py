@@ -1,0 +1,70 @@
+"""What admission makes of the Pods that a workload's controller will create."""
+
+from collections.abc import Iterator
+
+from leadline.model.evidence import Evidence
+from leadline.model.http import Request
+from leadline.model.objects import Ref
+from leadline.model.report import Unchecked
+from leadline.model.transcript import Write
+from leadline.rules.common import workloads
+from leadline.rules.common.problem import Fix, Problem, fact, listed
+from leadline.rules.common.refusals import Refused, excuse, refused
+from leadline.rules.common.workloads import Workload
+from leadline.symptoms import Symptom, classify
+
+
+@fact
+def _tried(e: Evidence) -> list[tuple[Workload, Symptom | None, str]]:
+    """Each workload with its Pod's refusal, or with the reason why there is no telling."""
+    found: list[tuple[Workload, Symptom | None, str]] = []
+    # A workload that is itself refused has its finding; a bare Pod has had its own dry run.
+    failing = {refusal.write.ref for refusal in refused(e)}
+    for w in workloads.starting(e):
+        if w.ref.kind == "Pod" or w.ref in failing or (answer := workloads.try_pod(e, w)).ok:
+            continue
+        symptom = classify(answer.message)
+        if symptom.kind == "forbidden":
+            found.append((w, None, "this account may not create Pods, which the dry run needs"))
+        elif symptom.kind == "namespace-missing":
+            found.append((w, None, f"namespace {w.ref.namespace} does not exist yet"))
+        elif answer.status == 0 or symptom.kind in ("unknown", "namespace-terminating"):
+            found.append((w, None, answer.message))
+        elif why := excuse(e, Refused(_creation(w), w.moment, answer, symptom, "warning")):
+            found.append((w, None, why.why))
+        else:
+            found.append((w, symptom, ""))
+    return found
+
+
+def _creation(w: Workload) -> Write:
+    pod, ref = workloads.pod_of(w), Ref("v1", "Pod", w.ref.namespace, w.ref.name)
+    request = Request("POST", f"/api/v1/namespaces/{ref.namespace}/pods")
+    return Write(
+        verb="create", ref=ref, request=request, live=None, before=None, desired=pod, after=pod
+    )
+
+
+def rejected(e: Evidence) -> list[tuple[Workload, Symptom]]:
+    return [(w, symptom) for w, symptom, _ in _tried(e) if symptom]
+
+
+def untried(e: Evidence) -> Iterator[Unchecked]:
+    reasons: dict[str, list[str]] = {}
+    for w, _, why in _tried(e):
+        if why:
+            reasons.setdefault(why, []).append(str(w.ref))
+    for why, names in reasons.items():
+        yield Unchecked(f"whether admission accepts the Pods of {listed(names)}", why)
+
+
+def problem(e: Evidence, w: Workload, trouble: str, fix: Fix, *evidence: str) -> Problem:
+    severity = workloads.severity(e, w)
+    return Problem(
+        severity=severity,
+        subject=w.ref,
+        summary=f"The Pods of {w.ref} {trouble}",
+        evidence=(*evidence, workloads.CONSEQUENCE[severity]),
+        source=w.source,
+        fix=fix,
+    )

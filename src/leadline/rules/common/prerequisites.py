@@ -1,0 +1,169 @@
+"""What a workload's Pods need and will not find, and who might still provide it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from leadline.model import fields
+from leadline.model.evidence import Evidence
+from leadline.model.kinds import is_built_in
+from leadline.model.objects import Json, Ref, dig, entries, mapping, strings
+from leadline.model.pods import Need, containers, needs, template_of
+from leadline.model.probes import ListOf
+from leadline.model.release import Document
+from leadline.model.report import Severity, Unchecked
+from leadline.rules.common import commands, timeline, workloads
+from leadline.rules.common.problem import fact
+from leadline.rules.common.refusals import refused
+from leadline.rules.common.workloads import Workload
+
+# Kubernetes itself puts these into every namespace.
+_EVERYWHERE = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
+_SECRET_OPERATORS = (
+    ("cert-manager.io/v1", "Certificate"),
+    ("external-secrets.io/v1", "ExternalSecret"),
+    ("bitnami.com/v1alpha1", "SealedSecret"),
+)
+_BEFORE_ADMISSION = ("ServiceAccount", "PriorityClass", "RuntimeClass")
+
+
+class Missing(NamedTuple):
+    need: Need
+    later: Document | None
+    """The object of the release that brings it too late."""
+    perhaps: Ref | None
+    """A program of the release that might create it."""
+
+    def __str__(self) -> str:
+        ref, key = self.need
+        return f"key {key} of {ref}" if key else str(ref)
+
+
+def severity(e: Evidence, w: Workload, missing: list[Missing]) -> Severity:
+    certain = [m.need.ref.kind for m in missing if not m.perhaps]
+    created = not any(kind in _BEFORE_ADMISSION for kind in certain)
+    return workloads.severity(e, w, created) if certain else "warning"
+
+
+def creation(e: Evidence, need: Need) -> str:
+    ref = need.ref
+    if ref.kind in ("Secret", "ConfigMap") and not need.key:
+        words = ("secret", "generic") if ref.kind == "Secret" else ("configmap",)
+        command = commands.kubectl(e, "create", *words, ref.name, namespace=ref.namespace)
+        return f"{command} --from-file={commands.PLACEHOLDER}"
+    if ref.kind == "ServiceAccount":
+        return commands.kubectl_on(e, "create", ref)
+    return commands.kubectl(e, "get", ref.kind.lower(), namespace=ref.namespace)
+
+
+@fact
+def survey(e: Evidence) -> tuple[list[tuple[Workload, list[Missing]]], list[Unchecked]]:
+    lacking, unread = [], []
+    denied = {refusal.write.ref for refusal in refused(e, "pod-reference")}
+    for w in workloads.starting(e):
+        missing: dict[Need, Missing] = {}
+        for need in needs(w.template, w.ref.namespace):
+            ref = need.ref
+            found = timeline.state(e, ref, w.moment)
+            if (ref.kind, ref.name) in _EVERYWHERE or (found.ok and _has(found.body, need.key)):
+                continue
+            if not found.known:
+                unread.append(Unchecked(f"whether {ref} exists", found.message))
+            elif not _provided(e, w, ref) and not (
+                w.ref in denied and ref.kind in _BEFORE_ADMISSION
+            ):
+                need = need if found.ok else Need(ref)
+                missing[need] = Missing(need, _later(e, w, need), _perhaps(e, w, ref))
+        if missing:
+            lacking.append((w, list(missing.values())))
+    return lacking, unread
+
+
+def _has(obj: Json, key: str) -> bool:
+    stored = fields.as_stored(obj)
+    if obj.get("type") == "kubernetes.io/service-account-token":
+        return True
+    return not key or key in mapping(stored, "data") or key in mapping(stored, "binaryData")
+
+
+def _later(e: Evidence, w: Workload, need: Need) -> Document | None:
+    for write in e.transcript.writes[w.moment :]:
+        if write.ref.identity == need.ref.identity and write.after and _has(write.after, need.key):
+            return Document(write.ref, write.after, write.source, (write.stage,) * write.is_hook)
+    return None
+
+
+def _present(e: Evidence, w: Workload) -> Iterator[tuple[Ref, Json]]:
+    """The release's objects that exist by the time that the workload's Pods must start."""
+    for write in e.transcript.writes[: w.moment]:
+        if write.is_hook and write.after:
+            yield write.ref, write.after
+    in_place = timeline.previous(e) if w.hook == "pre-hook" else timeline.rendered(e)
+    yield from ((doc.ref, doc.body) for doc in in_place.values())
+
+
+def _provided(e: Evidence, w: Workload, wanted: Ref) -> bool:
+    """Whether an operator or an earlier hook has been told to create it."""
+    if wanted.kind not in ("Secret", "ConfigMap"):
+        return False
+    for ref, body in _present(e, w):
+        if ref.identity == wanted.identity:
+            # An empty shell with an annotation is how injectors are asked to fill it.
+            if any(
+                "inject" in key or "generat" in key or "replicat" in key or "reflect" in key
+                for key in {
+                    **mapping(body, "metadata", "annotations"),
+                    **mapping(body, "metadata", "labels"),
+                }
+            ):
+                return True
+        elif ref.is_a("", "Service"):
+            if wanted.name in mapping(body, "metadata", "annotations").values():
+                return True  # As with OpenShift's serving certificates.
+        elif ref.kind == "Ingress" and mapping(body, "metadata", "annotations"):
+            if any(tls.get("secretName") == wanted.name for tls in entries(body, "spec", "tls")):
+                return True
+        elif not is_built_in(ref) and _orders(ref.kind, body, wanted.name):
+            return True
+    return wanted.kind == "Secret" and any(
+        _orders(kind, item, wanted.name)
+        for api_version, kind in _SECRET_OPERATORS
+        for item in e.ask(ListOf(api_version, kind, wanted.namespace)).items
+    )
+
+
+def _orders(kind: str, resource: Json, name: str) -> bool:
+    own = str(dig(resource, "metadata", "name"))
+    if kind == "Certificate":
+        return bool(dig(resource, "spec", "secretName") == name)
+    if kind == "ExternalSecret":
+        return (dig(resource, "spec", "target", "name") or own) == name
+    return own == name or name in strings(resource.get("spec"))
+
+
+def _perhaps(e: Evidence, w: Workload, wanted: Ref) -> Ref | None:
+    """What a program does cannot be known. Those that could create the object lower the alarm."""
+    hooks = {hook.ref for hook in timeline.running_hooks(e)}
+    for ref, body in _present(e, w):
+        template = template_of(ref, body)
+        if ref == w.ref or (ref not in hooks and wanted.kind in _BEFORE_ADMISSION):
+            continue
+        if not is_built_in(ref):
+            # Operators name what they make after the resource that asks for it.
+            if (
+                wanted.name != ref.name
+                and ref.name in wanted.name
+                and "monitoring" not in ref.group
+            ):
+                return ref
+        elif template:
+            words = [
+                [c.get(key) for key in ("command", "args")]
+                + [v.get("value") for v in entries(c, "env")]
+                for c in containers(template)
+            ]
+            told = any(wanted.name in text for text in strings(words))
+            empowered = dig(template, "spec", "serviceAccountName") not in (None, "default")
+            program = ref.kind == "Job" or ref in hooks
+            if (program and (told or empowered)) or (told and empowered):
+                return ref
+    return None

@@ -1,0 +1,45 @@
+"""A hook needs a ServiceAccount, Secret, ConfigMap or claim that does not exist when it runs.
+
+Pre-hooks run before the manifest is applied, so they see only what the last revision left. Make the
+object a hook too, with a lower weight. An object that an operator or an earlier hook may create is
+no blocker.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.evidence import Evidence
+from leadline.rules.common import prerequisites
+from leadline.rules.common.problem import Judgement, Problem, listed, manual
+
+FAMILY = "hook-failed"
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    for w, missing in prerequisites.survey(e)[0]:
+        if not w.hook:
+            continue
+        evidence = []
+        for m in missing:
+            if m.later:
+                evidence.append(
+                    f"{m} comes from {m.later.source}, which Helm applies after this hook."
+                )
+            else:
+                evidence.append(f"{m} neither exists by then, nor comes with the release.")
+            if m.perhaps:
+                evidence.append(f"{m.perhaps} may create it.")
+        if all(m.later for m in missing):
+            fix = manual("Make that object a hook with a lower weight, or run this hook later.")
+        else:
+            fix = manual(
+                "Create it first.",
+                *(prerequisites.creation(e, m.need) for m in missing if not m.later),
+            )
+        yield Problem(
+            severity=prerequisites.severity(e, w, missing),
+            subject=w.ref,
+            summary=f"Hook {w.ref} cannot start without {listed([str(m) for m in missing], 2)}",
+            evidence=tuple(evidence),
+            source=w.source,
+            fix=fix,
+        )

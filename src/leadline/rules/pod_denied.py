@@ -1,0 +1,34 @@
+"""Admission accepts a workload, but will refuse the Pods that it creates.
+
+Pod Security, LimitRanges and most policies judge Pods, so the workload's own dry run passes and the
+refusal shows only in its events. leadline dry-runs the Pod itself. It is a blocker when Helm waits
+for the workload or hook, and otherwise a warning.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.evidence import Evidence
+from leadline.rules.common import (
+    commands,
+    limits,
+    pod_admission,
+    workloads,
+)
+from leadline.rules.common.problem import Judgement, manual
+
+FAMILY = "admission-denied"
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    yield from pod_admission.untried(e)
+    fix = manual(
+        "Change the values so that the Pods comply, or ask for an exception.",
+        commands.show(e, "values"),
+    )
+    for w, symptom in pod_admission.rejected(e):
+        if symptom.family != "quota":
+            yield pod_admission.problem(e, w, "would be refused by admission", fix, symptom.text)
+    for w in workloads.starting(e):
+        # A dry run cannot meet a LimitRange that the release itself brings or changes.
+        if limits.changed(e, w) and (broken := limits.violations(e, w)):
+            yield pod_admission.problem(e, w, "break the namespace's LimitRange", fix, *broken)

@@ -1,0 +1,48 @@
+"""A workload's Pods need something that neither exists nor comes with the release in time.
+
+That is a Secret, a ConfigMap, one of their keys, a claim, a ServiceAccount or a PriorityClass. It is a
+blocker when Helm waits for the workload, and otherwise a warning: Helm succeeds, and the Pods never
+start. What a Certificate, an ExternalSecret or an earlier hook will create is no blocker.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.evidence import Evidence
+from leadline.rules.common import prerequisites, workloads
+from leadline.rules.common.problem import Judgement, Problem, listed, manual
+
+FAMILY = "timeout"
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    lacking, unread = prerequisites.survey(e)
+    yield from unread
+    for w, missing in lacking:
+        if not workloads.needed(e, w):
+            missing = [m for m in missing if not m.later]  # A post-hook brings it.
+        if w.hook or not missing:
+            continue
+        evidence = []
+        for m in missing:
+            if m.later:
+                evidence.append(
+                    f"{m} comes from a post-hook, which runs only after Helm has waited."
+                )
+            elif m.perhaps:
+                evidence.append(f"{m} does not exist, though {m.perhaps} may create it.")
+            else:
+                evidence.append(f"{m} neither exists, nor comes with the release.")
+        severity = prerequisites.severity(e, w, missing)
+        if not all(m.perhaps for m in missing):
+            evidence.append(workloads.CONSEQUENCE[severity])
+        yield Problem(
+            severity=severity,
+            subject=w.ref,
+            summary=f"The Pods of {w.ref} cannot start without {listed([str(m) for m in missing], 2)}",
+            evidence=tuple(evidence),
+            source=w.source,
+            fix=manual(
+                "Create it, or correct its name in the values.",
+                *(prerequisites.creation(e, m.need) for m in missing),
+            ),
+        )

@@ -1,0 +1,78 @@
+"""An object does not fit into a ResourceQuota, alone or on top of the release's earlier writes.
+
+Each dry run is charged by itself, so leadline also adds them up in Helm's order. The release record
+counts as a Secret. What the upgrade deletes does not help, because Helm deletes last.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
+
+from leadline.model.evidence import Evidence
+from leadline.model.objects import Ref
+from leadline.model.transcript import Write
+from leadline.rules.common import quotas, timeline
+from leadline.rules.common.problem import Judgement, Problem
+from leadline.rules.common.quantities import readable
+from leadline.rules.common.refusals import refused
+
+FAMILY = "quota"
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    for refusal in refused(e, "quota-exceeded", "quota-unspecified"):
+        ref = Ref(
+            "v1", "ResourceQuota", refusal.write.ref.namespace, refusal.symptom.fields["quota"]
+        )
+        fix = quotas.Quota(ref, {}, {}, []).fix(e)
+        yield refusal.problem(
+            f"{refusal.write.ref} does not fit into {ref}", fix, refusal.symptom.text
+        )
+    for namespace in sorted({write.ref.namespace for write in e.transcript.writes} - {""}):
+        if quotas.quotas_at(e, namespace, timeline.applied(e)):
+            yield from _summed(e, namespace)
+
+
+def _summed(e: Evidence, namespace: str) -> Iterator[Problem]:
+    added: dict[str, Decimal] = defaultdict(Decimal)
+    freed: dict[str, Decimal] = defaultdict(Decimal)
+    in_force = quotas.quotas_at(e, namespace, 0)
+    for moment, write in enumerate(e.transcript.writes):
+        ref = write.ref
+        if ref.namespace != namespace:
+            continue
+        before, after = write.before, write.after
+        if write.stage == "record":  # Records are not read, and only their number counts.
+            before, after = (
+                (None if write.creates else {}),
+                (None if write.verb == "delete" else {}),
+            )
+        old, new = (quotas.cost(ref, write.plural, obj) for obj in (before, after))
+        for name in {**old, **new}:
+            change = new.get(name, Decimal(0)) - old.get(name, Decimal(0))
+            (added if change > 0 else freed)[name] += abs(change)
+            for quota in in_force if change > 0 else ():
+                total = quota.used.get(name, Decimal(0)) + added[name]
+                if name in quota.hard and not quota.scopes and total > quota.hard[name]:
+                    # The quota controller takes a moment to count a new quota, or a deletion.
+                    certain = name in quota.used and total - freed[name] > quota.hard[name]
+                    yield _problem(e, write, quota, name, total, certain)
+        if ref.is_a("", "ResourceQuota"):
+            in_force = quotas.quotas_at(e, namespace, moment + 1)
+
+
+def _problem(
+    e: Evidence, write: Write, quota: quotas.Quota, name: str, total: Decimal, certain: bool
+) -> Problem:
+    race = "It fits only if the quota has caught up with an earlier write; a retry may pass."
+    return Problem(
+        severity="blocker" if certain else "warning",
+        subject=write.ref,
+        summary=f"{write.ref} {'does' if certain else 'may'} not fit into {quota.ref}",
+        evidence=(
+            f"With the release's earlier writes, {name} comes to {readable(total)} of {readable(quota.hard[name])}.",
+            *[race] * (not certain),
+        ),
+        source=write.source,
+        fix=quota.fix(e),
+    )

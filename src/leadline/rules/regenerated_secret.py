@@ -1,0 +1,70 @@
+"""A generated password or key changes on every render, while a volume keeps the old one.
+
+A database sets its password once, when it first fills its volume. After the upgrade the Secret holds
+a new one, and nothing can log in; the old one is gone. leadline renders the chart twice to tell a
+generated value from one that you changed. Supply the present value, or have the chart `lookup` it.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model import fields
+from leadline.model.evidence import Evidence
+from leadline.model.objects import Json, Ref, entries, mapping
+from leadline.model.pods import needs, template_of
+from leadline.model.probes import RenderAgain
+from leadline.rules.common import commands, timeline
+from leadline.rules.common.certificates import is_certificate
+from leadline.rules.common.problem import Judgement, Problem, listed, manual
+
+FAMILY = "data-loss"
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    for _, write in timeline.writes_of(e, "", "Secret"):
+        ref, old, new = write.ref, _data(write.live), _data(write.desired)
+        changed = [key for key in new if key in old and old[key] != new[key]]
+        if any(is_certificate(new[key]) for key in changed):
+            # A key pair is read anew at each start, and no volume depends on it.
+            changed = [key for key in changed if not key.endswith((".crt", ".key", ".pem"))]
+        keepers = list(_keepers(e, ref, changed)) if changed else []
+        if not keepers:
+            continue
+        again = [
+            _data(obj)
+            for obj in e.ask(RenderAgain()).items
+            if Ref.of(obj).name == ref.name and obj["kind"] == "Secret"
+        ]
+        random = [key for key in changed if again and again[0].get(key) != new[key]]
+        if random:
+            path = "jsonpath={.data." + random[0].replace(".", "\\.") + "}"
+            yield Problem(
+                severity="warning",
+                subject=ref,
+                summary=f"{ref} gets a new random {listed(random)}, while a volume keeps the old one",
+                evidence=(
+                    f"{listed(keepers)} uses it, and keeps its data on a persistent volume.",
+                ),
+                source=write.source,
+                fix=manual(
+                    "Pass the present value to the chart, so that it generates none.",
+                    commands.backup(e, ref),
+                    f"{commands.kubectl_on(e, 'get', ref, '-o', path)} | base64 -d",
+                ),
+            )
+
+
+def _data(secret: Json | None) -> Json:
+    return mapping(fields.as_stored(secret or {}), "data")
+
+
+def _keepers(e: Evidence, secret: Ref, keys: list[str]) -> Iterator[str]:
+    for doc in timeline.rendered(e).values():
+        wanted = needs(template_of(doc.ref, doc.body), doc.ref.namespace)
+        uses = any(need.ref == secret and need.key in ("", *keys) for need in wanted)
+        claims = any(need.ref.kind == "PersistentVolumeClaim" for need in wanted)
+        if (
+            uses
+            and (claims or entries(doc.body, "spec", "volumeClaimTemplates"))
+            and not e.get(doc.ref).absent
+        ):
+            yield str(doc.ref)

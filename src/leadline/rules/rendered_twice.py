@@ -1,0 +1,73 @@
+"""The chart creates the same object twice.
+
+Two templates or subcharts use one name, or a hook shares its name with an ordinary object. Under
+client-side apply Helm fails when the object is new. Otherwise it sends both, and the last one wins
+unless they differ in an immutable field; that is a warning.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from leadline.model.evidence import Evidence
+from leadline.model.fields import Difference
+from leadline.model.objects import Identity
+from leadline.model.release import Document
+from leadline.model.steps import RenderedOnce
+from leadline.rules.common import commands, immutables, timeline
+from leadline.rules.common.problem import Judgement, Problem, listed, manual
+from leadline.rules.common.refusals import stopped
+
+FAMILY = "invalid-object"
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    copies: dict[Identity, list[Document]] = defaultdict(list)
+    for doc in (e.release.objects if e.release else []) + timeline.running_hooks(e):
+        copies[doc.ref.identity].append(doc)
+    clashes = {
+        write.ref.identity
+        for moment, write in enumerate(e.transcript.writes)
+        if write.before
+        and write.stage in ("pre-hook", "manifest", "post-hook")
+        and write.verb == "create"
+        and timeline.last_write(e, write.ref, moment)
+    }
+    error = stopped(e, "no-original")
+    for key, docs in copies.items():
+        ref = docs[-1].ref
+        stops = error is not None and (error.fields["kind"], error.fields["name"]) == (
+            key.kind,
+            key.name,
+        )
+        ordinary = [doc for doc in docs if not doc.events]
+        if not (stops or key in clashes or (len(ordinary) > 1 and key.name)):
+            continue
+        clash = [c.path for c in _fixed_differences(e, ordinary)]
+        evidence = [f"It comes from {' and from '.join(doc.source for doc in docs)}."]
+        if clash:
+            evidence.append(f"The copies differ in {listed(clash)}, which cannot change.")
+        if len(docs) == 1:
+            evidence.append("It runs as a hook twice, and its delete policy does not clear it.")
+        fails = stops or key in clashes or clash
+        yield Problem(
+            severity="blocker" if fails else "warning",
+            subject=ref,
+            summary=f"{ref} is rendered twice" + ("" if fails else ", and the last copy wins"),
+            evidence=tuple(evidence),
+            source=docs[-1].source,
+            fix=manual(
+                "Rename one of them, or turn it off.",
+                *commands.show_template(e, docs[-1].source),
+                past=(RenderedOnce(ref),) * stops,
+            ),
+        )
+
+
+def _fixed_differences(e: Evidence, docs: list[Document]) -> list[Difference]:
+    written = timeline.last_write(e, docs[-1].ref, timeline.applied(e)) if len(docs) > 1 else None
+    if written is None:
+        return []
+    second = structs.replace(written[1], verb="patch", before=docs[0].body, desired=docs[-1].body)
+    return immutables.certain_changes(e, second)

@@ -1,0 +1,101 @@
+"""The upgrade puts a webhook's `caBundle` and the certificate that its Pods serve out of step.
+
+Charts that call `genCA` without `lookup` make a new CA on every render. The bundle changes at once,
+while the Pods keep the certificate that they started with. That is a blocker if a later write of this
+upgrade passes through the webhook, and otherwise a warning: the next write that does will fail.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.evidence import Evidence
+from leadline.model.objects import Ref
+from leadline.model.pods import template_of
+from leadline.rules.common import certificates, commands, timeline, webhooks
+from leadline.rules.common.problem import Fix, Judgement, Problem, listed, manual
+from leadline.rules.common.refusals import is_fatal
+from leadline.rules.common.webhooks import Webhook
+
+FAMILY = "webhook-tls"
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    if e.transcript.error:
+        return
+    starts = {(hook.config, hook.name): start for start, hook, _ in webhooks.configured(e)}
+    today = {(hook.config, hook.name): hook for hook in webhooks.at(e, 0)}
+    problems: list[Problem] = []
+    for hook in webhooks.at(e, timeline.applied(e)):
+        key = hook.config, hook.name
+        old = today.get(key)
+        if old and old.bundle and hook.bundle and hook.service and hook.service == old.service:
+            problems += _out_of_step(e, old, hook, hook.service, starts.get(key, 0))
+    # Webhooks that share a backend share the cause, and the worst of them speaks for all.
+    yield from sorted(problems, key=lambda problem: problem.severity != "blocker")
+
+
+def _out_of_step(
+    e: Evidence, old: Webhook, new: Webhook, service: Ref, start: int
+) -> Iterator[Problem]:
+    workload = webhooks.backend(e, service)
+    if workload is None and old.bundle == new.bundle:
+        return
+    served = upcoming = None
+    if workload:
+        live = template_of(workload.ref, e.get(workload.ref).body)
+        served = certificates.serving(e, live, service, 0)
+        template = template_of(workload.ref, workload.body)
+        upcoming = certificates.serving(e, template, service, timeline.applied(e))
+    if served:
+        works = certificates.trusts(old.bundle, served)
+        fits_old = certificates.trusts(new.bundle, served)
+    else:
+        works = True
+        fits_old = bool({*certificates.parsed(old.bundle)} & {*certificates.parsed(new.bundle)})
+    fits_new = certificates.trusts(new.bundle, upcoming) if upcoming else fits_old
+    if not works or (fits_old and fits_new):
+        return
+
+    rolls = webhooks.rolls(e, new) is not None
+    hit = [
+        (write, surely)
+        for moment, write, surely in webhooks.met_after(e, new, start)
+        if is_fatal(e, write)
+        and not (fits_new if rolls and timeline.settled(e, moment) else fits_old)
+    ]
+    if rolls and fits_new and not hit:
+        return  # The Pods follow the bundle, and nothing needs them in between.
+
+    if not fits_old:
+        cause = (
+            f"The caBundle of {new.config} changes, and no longer vouches for the old certificate."
+        )
+    else:
+        cause = f"{upcoming and upcoming.secret} gets a certificate that the caBundle does not vouch for."
+    pods = f"The Pods of {workload.ref}" if workload else f"The Pods behind {service}"
+    evidence = [cause, f"{pods} are {'replaced, but not at once' if rolls else 'not restarted'}."]
+    if hit:
+        evidence.append(f"{listed([str(write.ref) for write, _ in hit])} must pass it after that.")
+    else:
+        evidence.append("Helm succeeds; later writes that pass the webhook fail with x509 errors.")
+    # Without the certificate in hand, a new bundle is only a strong hint.
+    certain = served is not None and any(surely for _, surely in hit)
+    yield Problem(
+        severity="blocker" if certain else "warning",
+        subject=new.config,
+        summary=f"Webhook {new.name} will serve a certificate that its caBundle does not trust",
+        evidence=tuple(evidence),
+        source=doc.source if (doc := timeline.rendered(e).get(new.config.identity)) else "",
+        cause=str(service),
+        fix=_fix(e, workload.ref if workload and fits_new and not hit else None),
+    )
+
+
+def _fix(e: Evidence, to_restart: Ref | None) -> Fix:
+    keep = (
+        "Have the chart keep its certificate: most take one in their values, or use cert-manager."
+    )
+    if to_restart is None:
+        return manual(keep, commands.show(e, "values"))
+    name = f"{to_restart.kind.lower()}/{to_restart.name}"
+    restart = commands.kubectl(e, "rollout", "restart", name, namespace=to_restart.namespace)
+    return manual(f"{keep} Or restart the webhook right after the upgrade.", restart)

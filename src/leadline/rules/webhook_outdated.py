@@ -1,0 +1,42 @@
+"""The release's own webhook, still at its old version, stands in the way of the new chart's objects.
+
+Helm applies the webhook's new workload and the objects in one go, without waiting in between, so the
+old Pods judge the new objects. A second attempt may pass, as the first one has replaced the webhook.
+With `--atomic` each attempt rolls the webhook back, and none ever passes. Upgrade the webhook first.
+Where the webhook takes no dry runs this is a warning, and the verdict is unknown.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.evidence import Evidence
+from leadline.rules.common import webhooks
+from leadline.rules.common.problem import Judgement, Problem
+from leadline.rules.common.refusals import every_refusal, refused
+
+FAMILY = "admission-denied"
+
+
+def judge(e: Evidence) -> Iterator[Judgement]:
+    standing = refused(e, "webhook-denied")
+    for refusal in every_refusal(e, "no-dry-run") + standing:
+        write, symptom = refusal.write, refusal.symptom
+        workload = webhooks.outdated(e, symptom, write, refusal.moment)
+        if workload is None:
+            continue
+        name, asked = symptom.fields["webhook"], symptom.kind == "webhook-denied"
+        evidence = (
+            symptom.text if asked else "It takes no dry runs, so it could not be asked.",
+            f"This upgrade replaces {workload.ref}, which serves the webhook, "
+            "but Helm does not wait for it before it sends this object.",
+            "With --atomic the webhook is rolled back after each attempt, so none can ever pass.",
+            "Controllers that read this object only at start need a restart afterwards.",
+        )
+        verb = "is denied" if asked else "may be denied"
+        yield Problem(
+            severity=refusal.severity if asked else "warning",
+            subject=write.ref,
+            summary=f"{write.ref} {verb} by the old version of the release's own webhook {name}",
+            evidence=evidence,
+            source=write.source,
+            fix=webhooks.first_the_webhook(e, workload),
+        )

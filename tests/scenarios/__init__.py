@@ -1,0 +1,58 @@
+"""Upgrades with a known outcome. Each is set up on the lab, checked, and then really run.
+
+A scenario is a function that sets a `Case` up. Its decorators say what to expect, for both Helm
+majors or for one.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+
+_SCENARIOS = []
+
+
+@dataclass(frozen=True)
+class Scenario:
+    set_up: Callable
+    outcome: str
+    """blocks, warns, passes or unknown."""
+    rules: tuple
+    """Those that fire; for a near miss, the one that must not."""
+    subject: str
+    says: tuple
+    helm: str
+    kubernetes: str
+
+    @property
+    def name(self):
+        return f"{self.set_up.__module__.rpartition('.')[2]}.{self.set_up.__name__}-helm{self.helm}"
+
+    def prepare(self, case):
+        self.set_up(case)
+        if not any(str(flag).startswith("--timeout") for flag in case.flags):
+            case.flags.append("--timeout=3s" if self.outcome == "blocks" else "--timeout=90s")
+
+
+def _expecting(outcome):
+    def decorator(rules, subject="", *says, helm=("3", "4"), kubernetes=""):
+        def register(set_up):
+            for version in (helm,) if isinstance(helm, str) else helm:
+                named = tuple(rules.split())
+                _SCENARIOS.append(
+                    Scenario(set_up, outcome, named, subject, says, version, kubernetes)
+                )
+            return set_up
+
+        return register
+
+    return decorator
+
+
+blocks, warns, near_miss, unknown = map(_expecting, ("blocks", "warns", "passes", "unknown"))
+
+
+def all_scenarios():
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+    return _SCENARIOS

@@ -1,0 +1,122 @@
+"""Objects that already exist."""
+
+from support import objects as o
+
+from leadline.tools import fetch
+from scenarios import blocks, near_miss, warns
+
+
+def autoscaler(version):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    spec = {"maxReplicas": 2, "scaleTargetRef": target}
+    return o.obj(f"autoscaling/{version}", "HorizontalPodAutoscaler", "web", spec=spec)
+
+
+def ingress(version):
+    return o.obj(
+        version, "Ingress", "web", spec={"backend": {"serviceName": "web", "servicePort": 80}}
+    )
+
+
+@blocks("ownership-unstamped", "HorizontalPodAutoscaler/web", '"safe"', "tried", "autoscaling/v1")
+def unstamped_object_changes_version(c):
+    c.install(autoscaler("v1"))
+    c.unstamp(autoscaler("v1"))
+    c.upgrade_to(autoscaler("v2"))
+
+
+@blocks("ownership-unstamped", "Ingress/web", kubernetes="1.21", helm=("3.9", "3", "4"))
+def unstamped_object_changes_group(c):
+    c.install(ingress("extensions/v1beta1"))
+    c.unstamp(ingress("extensions/v1beta1"))
+    c.upgrade_to(ingress("networking.k8s.io/v1beta1"))
+
+
+@warns("deletes-moved-object", "Ingress/web", kubernetes="1.21")
+@near_miss("deletes-moved-object", kubernetes="1.21", helm="3.9")
+def stamped_object_changes_group(c):
+    c.install(ingress("extensions/v1beta1"))
+    c.upgrade_to(ingress("networking.k8s.io/v1beta1"))
+
+
+@near_miss("ownership-unstamped deletes-moved-object")
+def stamped_object_changes_version(c):
+    c.install(autoscaler("v1"))
+    c.upgrade_to(autoscaler("v2"))
+
+
+@near_miss("ownership-unstamped")
+def unstamped_object_keeps_its_version(c):
+    c.install(autoscaler("v1"))
+    c.unstamp(autoscaler("v1"))
+
+
+@blocks("ownership-unmanaged ownership-other-release", "Secret/login", "data.mode", "other")
+def three_objects_exist(c):
+    c.install(o.service())
+    c.create(o.config_map(mode="by-hand"))
+    c.create(o.secret())
+    c.run_helm("install", "other", c.write(o.service_account()))
+    c.upgrade_to(o.service(), o.config_map(), o.secret(), o.service_account())
+
+
+@near_miss("ownership-unmanaged")
+def take_ownership_adopts(c):
+    c.create(o.config_map())
+    c.first_install(o.config_map(), flags=["--take-ownership"])
+
+
+@near_miss("ownership-other-release ownership-unmanaged")
+def foreign_object_is_only_looked_up(c):
+    c.run_helm("install", "other", c.write(o.config_map("shared")))
+    found = '{{ (lookup "v1" "ConfigMap" .Release.Namespace "shared").data.mode }}'
+    c.first_install(o.config_map(copy=found))
+
+
+def _edited_by_hand(c):
+    c.install(o.deployment(replicas=1))
+    c.patch(o.deployment(), {"spec": {"replicas": 3}}, manager="kubectl-edit")
+    c.upgrade_to(o.deployment(replicas=2))
+
+
+@blocks("field-conflict", "Deployment/web", "kubectl-edit", ".spec.replicas", helm="4")
+@near_miss("field-conflict", helm="3")
+def field_was_edited_by_hand(c):
+    _edited_by_hand(c)
+
+
+@near_miss("field-conflict", helm="4")
+def conflict_is_forced(c):
+    _edited_by_hand(c)
+    c.flags += ["--force-conflicts"]
+
+
+@blocks("field-conflict immutable-field", helm="4")
+def conflict_hides_an_immutable_field(c):
+    _edited_by_hand(c)
+    c.upgrade_to(o.deployment(replicas=2, labels={"tier": "front"}))
+
+
+def _probed(**handler):
+    return o.deployment(container={"readinessProbe": handler})
+
+
+@near_miss("field-conflict invalid-object", helm="4")
+def first_server_side_apply_swaps_a_probe(c):
+    c.install(_probed(httpGet={"port": 80}), o.config_map(), helm=fetch.helm("3"))
+    c.upgrade_to(
+        _probed(tcpSocket={"port": 80}), o.config_map(mode="b"), flags=["--server-side=true"]
+    )
+
+
+@blocks("field-conflict", "Deployment/web", "autoscaler", helm="4")
+def first_server_side_apply_meets_another_manager(c):
+    c.install(o.deployment(replicas=1), helm=fetch.helm("3"))
+    c.patch(o.deployment(), {"spec": {"replicas": 3}}, manager="autoscaler")
+    c.upgrade_to(o.deployment(replicas=1, image="app:2"), flags=["--server-side", "true"])
+
+
+@blocks("immutable-field", "Job/migrate", helm="4")
+def first_server_side_apply_drops_an_immutable_field(c):
+    c.install(o.job(container={"workingDir": "/data"}), helm=fetch.helm("3"))
+    c.upgrade_to(o.job(), flags=["--server-side=true"])

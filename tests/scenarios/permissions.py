@@ -1,0 +1,63 @@
+"""Accounts that may not do everything."""
+
+from support import objects as o
+
+from scenarios import blocks, near_miss, warns
+
+RECORDS = o.rule("secrets")
+CONFIG_MAPS = o.rule("configmaps")
+
+
+@blocks("rbac-missing", "Deployment/web", "get, patch deployments.apps", "get, create", "services")
+def several_permissions_are_missing(c):
+    c.install(o.deployment(), o.config_map())
+    c.act_as(RECORDS, CONFIG_MAPS)
+    c.upgrade_to(o.deployment(image="app:2"), o.config_map(mode="b"), o.service())
+
+
+@blocks("rbac-missing", "", "list, create, update secrets", "configmaps")
+def records_cannot_be_read(c):
+    c.install(o.config_map())
+    c.act_as(o.rule("configmaps", "get"))
+
+
+@blocks("rbac-missing", "", "delete secrets")
+def history_cannot_be_pruned(c):
+    c.install(o.config_map())
+    c.install(o.config_map())
+    c.act_as(o.rule("secrets", "get,list,create,update"), CONFIG_MAPS)
+    c.flags += ["--history-max=2"]
+
+
+@warns("rbac-missing", "Service/web", helm="3")
+@blocks("rbac-missing", "Service/web", helm="4")
+def dropped_object_cannot_be_deleted(c):
+    c.install(o.config_map(), o.service())
+    c.act_as(RECORDS, CONFIG_MAPS, o.rule("services", "get"))
+    c.upgrade_to(o.config_map())
+
+
+@blocks("rbac-missing", "Job/migrate", "list")
+def hook_cannot_be_watched(c):
+    c.act_as(RECORDS, o.rule("jobs", "get,create,patch,delete"))
+    c.first_install(o.hook(o.job()))
+
+
+@blocks("rbac-missing", "Deployment/web", "replicasets")
+def wait_cannot_see_replica_sets(c):
+    c.act_as(RECORDS, o.rule("deployments,pods"))
+    c.first_install(o.deployment(), flags=["--wait"])
+
+
+@near_miss("rbac-missing rbac-escalation")
+def namespaced_account_has_just_enough(c):
+    c.install(o.config_map())
+    c.act_as(RECORDS, CONFIG_MAPS, o.rule("roles,rolebindings,deployments", "get,create,patch"))
+    reader = o.role("reader", o.rule("configmaps", "get", ""))
+    c.upgrade_to(o.config_map(mode="b"), reader, o.role_binding("reader", "reader"), o.deployment())
+
+
+@blocks("rbac-escalation", "Role/reader", "pods")
+def role_grants_more_than_the_account_has(c):
+    c.act_as(RECORDS, o.rule("roles", "get,create,patch"))
+    c.first_install(o.role("reader", o.rule("pods", "get", "")))

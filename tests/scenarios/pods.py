@@ -1,0 +1,180 @@
+"""Workloads that are accepted, and whose Pods will never be ready."""
+
+import threading
+
+from support import objects as o
+
+from scenarios import blocks, near_miss, warns
+
+BASELINE = {"pod-security.kubernetes.io/enforce": "baseline"}
+WAIT = ["--wait"]
+
+
+@blocks("pod-denied", "Deployment/web", "PodSecurity")
+def pod_security_and_helm_waits(c):
+    c.label_namespace(BASELINE)
+    c.first_install(o.deployment(hostNetwork=True), flags=WAIT)
+
+
+@warns("pod-denied", "Deployment/web")
+def pod_security_and_helm_does_not_wait(c):
+    c.label_namespace(BASELINE)
+    c.first_install(o.deployment(hostNetwork=True))
+
+
+@blocks("pod-denied", "Job/migrate")
+def pod_security_stops_a_hook(c):
+    c.label_namespace(BASELINE)
+    c.first_install(o.hook(o.job(hostNetwork=True)))
+
+
+@blocks("admission-denied", "Pod/probe", "Pod Security")
+def pod_security_stops_a_bare_pod(c):
+    c.label_namespace(BASELINE)
+    c.first_install(o.pod(hostNetwork=True))
+
+
+@near_miss("pod-denied")
+def refused_pod_of_a_workload_without_replicas(c):
+    c.label_namespace(BASELINE)
+    c.first_install(o.deployment(hostNetwork=True, replicas=0), o.stateful_set(), flags=WAIT)
+
+
+@blocks("pod-denied", "Deployment/web", "maximum cpu")
+def limit_range_of_the_cluster(c):
+    c.create(o.limit_range(max={"cpu": "1"}))
+    c.first_install(o.deployment(container={"resources": {"limits": {"cpu": "2"}}}), flags=WAIT)
+
+
+@blocks("pod-denied", "Deployment/web", "LimitRange")
+def limit_range_of_the_release(c):
+    large = o.deployment(container={"resources": {"limits": {"cpu": "2"}}})
+    c.first_install(o.limit_range(max={"cpu": "1"}), large, flags=WAIT)
+
+
+@near_miss("pod-denied")
+def release_widens_its_limit_range(c):
+    c.install(o.limit_range(max={"cpu": "1"}))
+    large = o.deployment(container={"resources": {"limits": {"cpu": "2"}}})
+    c.upgrade_to(o.limit_range(max={"cpu": "4"}), large, flags=WAIT)
+
+
+@blocks("pod-prerequisite", "Deployment/web", "Secret", "PriorityClass", "ServiceAccount")
+def three_things_are_missing(c):
+    web = o.deployment(
+        container=o.needing("Secret", "login"),
+        priorityClassName="urgent",
+        serviceAccountName="runner",
+    )
+    c.first_install(web, flags=["--atomic"])
+
+
+@blocks("pod-prerequisite", "StatefulSet/db", "key url of ConfigMap")
+def key_is_missing(c):
+    c.first_install(
+        o.stateful_set(container=o.needing("ConfigMap", "settings", "url")),
+        o.config_map(),
+        flags=WAIT,
+    )
+
+
+@blocks("pod-prerequisite", "Deployment/web", "PersistentVolumeClaim")
+def claim_is_missing(c):
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    c.first_install(o.deployment(volumes=volumes), flags=WAIT)
+
+
+@warns("pod-prerequisite", "Deployment/web")
+def upgrade_deletes_what_the_new_pods_need(c):
+    c.install(o.deployment(container=o.needing("Secret", "login")), o.secret())
+    c.upgrade_to(o.deployment(container=o.needing("Secret", "login"), image="app:2"))
+
+
+@warns("pod-prerequisite", "Deployment/web", helm="3")
+@blocks("pod-prerequisite", "Deployment/web", helm="4")
+def helm_3_is_content_with_no_ready_pod(c):
+    strategy = {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}
+    c.first_install(o.deployment(container=o.needing("Secret", "login"), spec=strategy), flags=WAIT)
+
+
+@warns("pod-prerequisite", "Job/migrate")
+def wait_does_not_cover_jobs(c):
+    c.first_install(o.job(container=o.needing("Secret", "login")), flags=WAIT)
+
+
+@blocks("pod-prerequisite", "Job/migrate")
+def wait_for_jobs_does(c):
+    c.first_install(o.job(container=o.needing("Secret", "login")), flags=[*WAIT, "--wait-for-jobs"])
+
+
+@blocks("pod-prerequisite", "Deployment/web", "post-hook")
+def secret_comes_only_after_the_wait(c):
+    web = o.deployment(container=o.needing("Secret", "login"))
+    c.first_install(web, o.hook(o.secret(), "post-install"), flags=WAIT)
+
+
+@near_miss("pod-prerequisite storage-class-missing")
+def release_brings_everything(c):
+    urgent = o.obj("scheduling.k8s.io/v1", "PriorityClass", c.ns, value=10)
+    container = o.needing("Secret", "login", "password") | o.needing(
+        "ConfigMap", "extra", optional=True
+    )
+    db = o.stateful_set(
+        container=container,
+        priorityClassName=c.ns,
+        serviceAccountName="runner",
+        storage_class="standard",
+    )
+    c.first_install(db, urgent, o.secret(), o.service_account(), flags=WAIT)
+
+
+def _operator(c, api_version, kind):
+    """Plays an operator: it creates the Secret once an object of this kind exists."""
+    stop = threading.Event()
+
+    def reconcile():
+        while not stop.wait(0.1):
+            if c.api.list(api_version, kind, c.ns):
+                c.create(o.secret())
+                return
+
+    thread = threading.Thread(target=reconcile)
+    thread.start()
+    c.callback(thread.join)
+    c.callback(stop.set)
+
+
+@near_miss("pod-prerequisite")
+def operator_will_create_the_secret(c):
+    c.create(o.crd(c.group, kind="Certificate", secretName={"type": "string"}))
+    _operator(c, f"{c.group}/v1", "Certificate")
+    certificate = o.widget(c.group, kind="Certificate", secretName="login")
+    c.first_install(o.deployment(container=o.needing("Secret", "login")), certificate, flags=WAIT)
+
+
+@near_miss("pod-prerequisite")
+def earlier_hook_will_create_the_secret(c):
+    _operator(c, "batch/v1", "Job")
+    maker = o.hook(o.job(container={"args": ["create", "--secret-name=login"]}))
+    c.first_install(o.deployment(container=o.needing("Secret", "login")), maker, flags=WAIT)
+
+
+@blocks("storage-class-missing", "PersistentVolumeClaim/data", "fast")
+def claim_names_no_class(c):
+    c.first_install(o.claim(storageClassName="fast"), flags=WAIT)
+
+
+@warns("storage-class-missing", "StatefulSet/db")
+def claim_template_names_no_class(c):
+    c.first_install(o.stateful_set(storage_class="fast"))
+
+
+@near_miss("storage-class-missing")
+def volume_stands_in_for_the_class(c):
+    spec = {
+        "capacity": {"storage": "1Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "storageClassName": c.ns,
+    }
+    volume = o.obj("v1", "PersistentVolume", c.ns, spec=spec | {"hostPath": {"path": "/data"}})
+    c.first_install(o.claim(storageClassName=c.ns), volume)

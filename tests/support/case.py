@@ -1,0 +1,205 @@
+"""One release in a namespace of its own, with real Helm and leadline pointed at it."""
+
+import base64
+import contextlib
+import gzip
+import io
+import json
+import os
+import secrets
+import subprocess
+from dataclasses import dataclass
+from unittest import mock
+
+import click
+import msgspec
+import yaml
+
+from leadline import cli
+from leadline.model.report import Report
+from leadline.report.text import as_text
+from support import objects
+
+RELEASE = "app"
+_CLUSTER_WIDE = (
+    ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
+    ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
+    ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+)
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def report(self):
+        return json.loads(self.out)
+
+    @property
+    def text(self):
+        """For a failed assertion to show."""
+        if not self.out.startswith("{"):
+            return self.out + self.err
+        return click.unstyle(as_text(msgspec.json.decode(self.out, type=Report))) + self.err
+
+    def findings(self, severity):
+        return [finding for finding in self.report["findings"] if finding["severity"] == severity]
+
+    def rules(self, severity="blocker"):
+        return {finding["rule"] for finding in self.findings(severity)}
+
+
+def leadline(*arguments, env, stdin=b""):
+    """Runs the command line in this process, which saves starting Python."""
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        mock.patch.dict(os.environ, env, clear=True),
+        mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin))),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+    ):
+        code = cli.run([str(argument) for argument in arguments])
+    return Ran(code, out.getvalue(), err.getvalue())
+
+
+def write_chart(folder, *templates, crds=(), values=None, files=None, version="1.0.0", **metadata):
+    """A template is an object, or text. Each gets a file of its own, named after it."""
+    contents = {
+        "Chart.yaml": {"apiVersion": "v2", "name": "app", "version": version, **metadata},
+        "values.yaml": values or {},
+        **{f"crds/{crd['metadata']['name']}.yaml": crd for crd in crds},
+    }
+    for number, template in enumerate(templates):
+        name = "text" if isinstance(template, str) else template["kind"].lower()
+        path = f"templates/{name}.yaml"
+        contents[f"templates/{name}-{number}.yaml" if path in contents else path] = template
+    for name, content in (contents | (files or {})).items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        text = yaml.safe_dump(content, width=10_000) if isinstance(content, dict) else content
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folder
+
+
+class Case(contextlib.ExitStack):
+    def __init__(self, lab, helm, folder):
+        super().__init__()
+        self.lab, self.api, self.helm, self.folder = lab, lab.api, helm, folder
+        self.ns = f"case-{secrets.token_hex(4)}"
+        self.group = f"{self.ns}.example.com"
+        self.env = lab.env() | {"HELM_BIN": str(helm), "XDG_STATE_HOME": str(folder / "state")}
+        self.flags = []
+        """Of the upgrade under test."""
+        self.chart = None
+        self._charts = 0
+        lab.create_namespace(self.ns)
+        self.callback(self._clear_cluster)
+
+    def _clear_cluster(self):
+        """These would slow every later case down, or get in its way."""
+        for api_version, kind in _CLUSTER_WIDE:
+            for found in self.api.list(api_version, kind):
+                if self.ns in found["metadata"]["name"]:
+                    self.api.delete(api_version, kind, found["metadata"]["name"])
+
+    def write(self, *templates, **chart):
+        self._charts += 1
+        folder = self.folder / f"chart-{self._charts}"
+        return write_chart(folder, *templates, version=f"{self._charts}.0.0", **chart)
+
+    def run_helm(self, *arguments, helm=None, check=True, stdin=""):
+        command = [helm or self.helm, "-n", self.ns, *arguments]
+        ran = subprocess.run(command, env=self.env, capture_output=True, text=True, input=stdin)
+        assert not (check and ran.returncode), ran.stderr
+        return ran
+
+    def install(self, *templates, flags=(), helm=None, **chart):
+        """Deploys a revision."""
+        self.chart = self.write(*templates, **chart)
+        self.run_helm("upgrade", "--install", RELEASE, self.chart, *flags, helm=helm)
+
+    def upgrade_to(self, *templates, flags=(), **chart):
+        """Says what the upgrade under test is."""
+        self.chart = self.write(*templates, **chart)
+        self.flags += flags
+
+    def first_install(self, *templates, flags=(), **chart):
+        self.upgrade_to(*templates, flags=["--install", *flags], **chart)
+
+    def leadline(self, command, *flags, stdin=b""):
+        arguments = (command, "-n", self.ns, RELEASE, self.chart, *self.flags, *flags)
+        return leadline(*arguments, env=self.env, stdin=stdin)
+
+    def check(self, *flags, output="json", stdin=b""):
+        """Every check also proves, by the audit log, that it wrote nothing."""
+        mark = self.lab.audit.mark()
+        ran = self.leadline("check", "-o", output, *flags, stdin=stdin)
+        writes = [r for r in self.lab.audit.since(mark) if r.is_write]
+        assert not writes, writes
+        return ran
+
+    def really_upgrade(self, *flags):
+        return self.run_helm("upgrade", RELEASE, self.chart, *self.flags, *flags, check=False)
+
+    def create(self, body, manager="lab"):
+        return self.api.create(objects.within(self.ns, body), manager)
+
+    def get(self, body):
+        return self.api.get(body["apiVersion"], body["kind"], body["metadata"]["name"], self.ns)
+
+    def patch(self, body, patch, manager="lab"):
+        name = body["metadata"]["name"]
+        return self.api.patch(body["apiVersion"], body["kind"], name, self.ns, patch, manager)
+
+    def until(self, predicate, what="the lab to catch up"):
+        self.api.wait(predicate, what)
+
+    def ready(self, body):
+        """Quicker than Helm's own wait, which polls every two seconds."""
+        wanted = body["spec"].get("replicas", 1)
+        self.until(lambda: self.get(body).get("status", {}).get("readyReplicas") == wanted)
+
+    def limit(self, quota):
+        """A quota, once it has counted what there is."""
+        self.create(quota)
+        self.until(
+            lambda: (
+                self.get(quota).get("status", {}).get("used", {}).keys()
+                == quota["spec"]["hard"].keys()
+            )
+        )
+
+    def label_namespace(self, labels):
+        self.api.patch("v1", "Namespace", self.ns, None, {"metadata": {"labels": labels}})
+
+    def unstamp(self, body):
+        """As Helm before 3.2 left an object."""
+        annotations = dict.fromkeys(("meta.helm.sh/release-name", "meta.helm.sh/release-namespace"))
+        labels = {"app.kubernetes.io/managed-by": None}
+        self.patch(body, {"metadata": {"labels": labels, "annotations": annotations}})
+
+    def record(self, revision):
+        stored = self.api.get("v1", "Secret", f"sh.helm.release.v1.{RELEASE}.v{revision}", self.ns)
+        packed = base64.b64decode(base64.b64decode(stored["data"]["release"]))
+        return json.loads(gzip.decompress(packed))
+
+    def edit_record(self, revision, replace=("", ""), **info):
+        """Changes the stored manifest's text, or the revision's status and dates."""
+        record = self.record(revision)
+        record["info"] |= info
+        record["manifest"] = record["manifest"].replace(*replace)
+        packed = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(record).encode())))
+        patch = {
+            "metadata": {"labels": {"status": record["info"]["status"]}},
+            "data": {"release": packed.decode()},
+        }
+        self.api.patch("v1", "Secret", f"sh.helm.release.v1.{RELEASE}.v{revision}", self.ns, patch)
+
+    def act_as(self, *rules):
+        """From now on, be an account that has only these permissions."""
+        self.create(objects.role("deployer", *rules))
+        self.create(objects.role_binding("deployer", "deployer", "deployer"))
+        self.env["KUBECONFIG"] = str(self.lab.kubeconfig_for("deployer", self.ns))

@@ -1,0 +1,43 @@
+"""Real Helm is the oracle: on every scenario, its verdict and the check's must agree."""
+
+import pytest
+from scenarios import all_scenarios
+from support.case import Case
+
+from leadline.model.objects import strings
+from leadline.rules import all_rules
+from leadline.tools import fetch
+
+EXIT_CODES = {"blocks": 2, "warns": 0, "passes": 0, "unknown": 3}
+
+
+@pytest.mark.parametrize("scenario", all_scenarios(), ids=lambda scenario: scenario.name)
+def test_check_agrees_with_helm(scenario, labs, tmp_path):
+    with Case(labs(scenario.kubernetes), fetch.helm(scenario.helm), tmp_path) as case:
+        scenario.prepare(case)
+        checked = case.check()
+        real = case.really_upgrade()
+    both = f"{checked.text}\nHelm: {real.stderr}"
+
+    if scenario.outcome != "unknown":
+        assert (real.returncode != 0) == (scenario.outcome == "blocks"), both
+    assert checked.code == EXIT_CODES[scenario.outcome], both
+    severity = "blocker" if scenario.outcome == "blocks" else "warning"
+    expected = set() if scenario.outcome == "passes" else set(scenario.rules)
+    assert checked.rules(severity) == expected, both
+
+    if scenario.subject:
+        kind, name = scenario.subject.format(ns=case.ns, group=case.group).split("/")
+        subjects = [f["subject"] for f in checked.findings(severity) if f["subject"]]
+        assert (kind, name) in [(subject["kind"], subject["name"]) for subject in subjects], both
+    said = "\n".join(f'"{text}"' for text in strings(checked.report))
+    for words in scenario.says:
+        assert words in said, both
+
+
+@pytest.mark.parametrize("rule", all_rules())
+def test_each_rule_has_a_failing_case_and_a_near_miss_on_both_helms(rule):
+    cases = [scenario for scenario in all_scenarios() if rule in scenario.rules]
+    assert any(scenario.outcome in ("blocks", "warns") for scenario in cases)
+    assert {"3", "4"} <= {scenario.helm for scenario in cases if scenario.outcome != "blocks"}
+    assert any(scenario.outcome == "passes" for scenario in cases)
