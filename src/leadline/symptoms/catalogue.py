@@ -1,10 +1,11 @@
-"""The wordings of Helm and the API server, in order of precedence."""
+"""The wordings in order of precedence: for Helm's and the server's own errors, and for logs."""
 
-from leadline.symptoms import helm, server
+from leadline.symptoms import helm, progress, server, sources, variants
 from leadline.symptoms.wording import Symptom, first_match
 
 # The first match wins, so a wording that can quote or wrap another comes before it.
 CATALOGUE = (
+    *helm.UNREADABLE,
     helm.TEMPLATE_FAIL,
     *server.WEBHOOKS,
     *server.PERMISSIONS,
@@ -17,7 +18,47 @@ CATALOGUE = (
     *helm.LOADING,
 )
 
+# A log holds other programs' lines too. These wordings can be trusted wherever they stand.
+_DISTINCT = (
+    helm.TEMPLATE_FAIL,
+    *server.WEBHOOKS,
+    *server.PERMISSIONS,
+    *variants.MISLEADING,
+    *helm.RENDERING,
+    *helm.RELEASE,
+    *variants.RENDERING,
+    *sources.VALUES,
+    *sources.CLUSTER,
+    *sources.CHARTS,
+    helm.UNSERVED,
+    *variants.RELEASE,
+    *variants.KINDS,
+    *server.ADMISSION_PLUGINS,
+    *progress.HOOKS,
+)
+_WHEN_FAILED = (*_DISTINCT, *sources.CONNECTIONS, *helm.BUILDING, *server.VALIDATION)
+_AFTER_THE_APPLY = (*progress.HOOK_FAILURES, *progress.PODS, *progress.WAITS, *progress.CONTROLLERS)
+IN_ANY_LINE = (*_DISTINCT, *variants.REFUSALS, *_AFTER_THE_APPLY, *progress.STATES)
+IN_A_FAILURE = (
+    *_WHEN_FAILED,
+    *variants.REFUSALS,
+    *server.GENERAL,
+    *variants.GENERAL,
+    *_AFTER_THE_APPLY,
+    *sources.DOWNLOADS,
+    *progress.DEADLINES,
+    *progress.STATES,
+)
+
 
 def classify(message: str) -> Symptom:
     """What one error message says. Its kind is `unknown` if no wording matches."""
     return first_match(CATALOGUE, message)
+
+
+def recognise(message: str, *, failed: bool) -> Symptom:
+    """What a line of a log or a status says, whichever tool wrote it.
+
+    Everyday words, such as "already exists", count only in a message known to report a failure.
+    """
+    return first_match(IN_A_FAILURE if failed else IN_ANY_LINE, message)

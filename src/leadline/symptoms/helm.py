@@ -65,13 +65,15 @@ RELEASE = (
     ),
 )
 
+# apimachinery's REST mapper. The words are the same for a removed built-in API.
+UNSERVED = Wording(
+    "unserved",
+    "missing-crd",
+    r'no matches for kind "(?P<kind>[^"]+)" in version "(?P<api_version>[^"]*)"',
+)
+
 BUILDING = (
-    # apimachinery's REST mapper. The words are the same for a removed built-in API.
-    Wording(
-        "unserved",
-        "missing-crd",
-        r'no matches for kind "(?P<kind>[^"]+)" in version "(?P<api_version>[^"]*)"',
-    ),
+    UNSERVED,
     # kube/client.go: the object is live, but not in the previous revision.
     Wording(
         "no-original", "invalid-object", r'no (?P<kind>\w+) with the name "(?P<name>[^"]+)" found'
@@ -102,14 +104,6 @@ LOADING = (
         "chart-source",
         r"found in Chart\.yaml, but missing in charts/ directory: (?P<message>.*)",
     ),
-    # cli/values/options.go passes on the file's or the download's error bare.
-    Wording(
-        "values-file",
-        "values-source",
-        r"^(?:failed parsing --set-file data: )?(?:open|read) (?P<file>.+?): "
-        r"|^failed to parse (?P<unparsed>.+?): "
-        r'|^(?:failed to fetch|Get) "?(?P<url>[^\s"]+)',
-    ),
     # chart/loader, chart/metadata.go, downloader and provenance
     Wording(
         "chart-unloadable",
@@ -119,4 +113,17 @@ LOADING = (
         r"|error unpacking|invalid chart apiVersion|^stat |provenance|sha256 sum does not match"
         r"|no repository definition|could not (?:download|find)|chart illegally",
     ),
+)
+
+# These open the message, and go on with a parser's words that would match another wording.
+UNREADABLE = (
+    # cli/values/options.go passes on the file's or the download's error bare.
+    Wording(
+        "values-file",
+        "values-source",
+        r"^(?:failed parsing --set-file data: )?(?:open|read) (?P<file>.+?): "
+        r"|^failed to parse (?P<unparsed>.+?): "
+        r'|^(?:failed to fetch|Get) "?(?P<url>[^\s"]+)',
+    ),
+    Wording("chart-unloadable", "chart-source", r"^(?:cannot load|error unpacking) "),
 )
