@@ -26,8 +26,9 @@ class Reader(Protocol):
 class Cluster:
     """Remembers each reply, so that the rounds of one check see one cluster and ask only once."""
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, *, remember: bool = True) -> None:
         self._transport = transport
+        self._remember = remember
         self._replies: dict[Request, Reply] = {}
         self._in_flight: dict[Request, Lock] = {}
 
@@ -55,6 +56,8 @@ class Cluster:
         return self._send(Request(request.method, where, body, content_type)).decoded()
 
     def _send(self, request: Request) -> Reply:
+        if not self._remember:
+            return self._transport.send(request, repeatable=True)
         with self._in_flight.setdefault(request, Lock()):
             if request not in self._replies:
                 self._replies[request] = self._transport.send(request, repeatable=True)
@@ -64,15 +67,15 @@ class Cluster:
 def read_list(reader: Reader, path: str, accept: str = JSON) -> Answer:
     """A whole list, read in pages."""
     items: list[Json] = []
-    for page in _pages(reader, path, accept):
+    for page in pages(reader, path, accept):
         if not page.ok:
             return page
         items += page.items
     return Answer(200, {"items": items})
 
 
-def _pages(reader: Reader, path: str, accept: str) -> Iterator[Answer]:
-    query = {"limit": str(_PAGE)}
+def pages(reader: Reader, path: str, accept: str, **query: str) -> Iterator[Answer]:
+    query.setdefault("limit", str(_PAGE))
     while True:
         page = reader.read(target(path, query), accept).decoded()
         yield page

@@ -13,7 +13,7 @@ from leadline.model.objects import Ref
 from leadline.model.probes import Access, Get, ListOf, Probe, RenderAgain, TryCreate
 from leadline.model.release import Release
 
-_METADATA = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+METADATA = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _NOT_SERVED = Answer(404, {"message": "the cluster does not serve this kind"})
 _READ_ONLY = Answer(0, {"message": "--read-only sends no dry runs"})
@@ -47,7 +47,7 @@ class Prober:
                 if not (kind := self.discovery.nearest(Ref(api_version, name, "", ""))):
                     return _NOT_SERVED
                 return read_list(
-                    self.view, kind.path(namespace), _METADATA if metadata_only else JSON
+                    self.view, kind.path(namespace), METADATA if metadata_only else JSON
                 )
             case RenderAgain():
                 release, error = self.render(probe)

@@ -17,7 +17,7 @@ from leadline.rules.common.records import mark_failed, mark_failed_commands
 
 FAMILY = "release-stuck"
 
-_ABANDONED_AFTER = timedelta(hours=1)
+ABANDONED_AFTER = timedelta(hours=1)
 
 
 def judge(e: Evidence) -> Iterator[Judgement]:
@@ -26,7 +26,7 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         return
     age = e.now - last.started if last.started else timedelta()
     running = [str(hook.ref) for hook in last.hooks if workloads.is_running(e.get(hook.ref).value)]
-    evidence = [f"Revision {last.revision} has been {last.status} for {_rounded(age)}."]
+    evidence = [f"Revision {last.revision} has been {last.status} for {rounded(age)}."]
     unlock = mark_failed(last)
     by_hand = mark_failed_commands(e, last)
     current = e.history.current
@@ -38,7 +38,7 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         evidence.append(f"Its hook {listed(running)} is still running.")
         history = commands.helm(e, "history", e.intent.release)
         fix = manual("Wait for that operation to end.", history, past=(unlock,))
-    elif age < _ABANDONED_AFTER:
+    elif age < ABANDONED_AFTER:
         summary = "Make sure that no other deploy is running, then mark the revision failed."
         fix = Fix("disruptive", summary, by_hand, steps=(unlock,))
     else:
@@ -51,7 +51,7 @@ def judge(e: Evidence) -> Iterator[Judgement]:
     )
 
 
-def _rounded(age: timedelta) -> str:
+def rounded(age: timedelta) -> str:
     for unit, seconds in (("day", 86400), ("hour", 3600), ("minute", 60)):
         if age.total_seconds() >= 2 * seconds:
             return counted(int(age.total_seconds() // seconds), unit)

@@ -1,6 +1,7 @@
 """The certificate that a webhook's Pods serve, and whether a CA bundle vouches for it."""
 
 import base64
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -29,12 +30,16 @@ def parsed(encoded: object) -> "list[Certificate]":
 
 
 def serving(e: Evidence, template: Json, service: Ref, moment: int) -> Serving | None:
+    return serving_from(lambda ref: timeline.state(e, ref, moment).body, template, service)
+
+
+def serving_from(read: Callable[[Ref], Json], template: Json, service: Ref) -> Serving | None:
     """The certificate for the Service's name among the Secrets that a Pod would get."""
     from cryptography import x509
 
     host = f"{service.name}.{service.namespace}.svc"
     for need in needs(template, service.namespace):
-        secret = timeline.state(e, need.ref, moment).body if need.ref.kind == "Secret" else {}
+        secret = read(need.ref) if need.ref.kind == "Secret" else {}
         for chain in map(parsed, mapping(fields.as_stored(secret), "data").values()):
             with suppress(IndexError, ValueError, x509.ExtensionNotFound):
                 names = chain[0].extensions.get_extension_for_class(x509.SubjectAlternativeName)

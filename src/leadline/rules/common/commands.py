@@ -2,9 +2,9 @@
 
 import re
 import shlex
+from typing import Protocol
 
-from leadline.model.evidence import Evidence
-from leadline.model.intent import Flag
+from leadline.model.intent import Flag, Intent
 from leadline.model.kinds import is_built_in
 from leadline.model.objects import Ref
 
@@ -25,11 +25,18 @@ _CONNECTION = (
 _KEY = re.compile(r"[\w.\-/\\\[\]]+=")
 
 
+class Aimed(Protocol):
+    """Whatever knows the release and the connection that commands are for, as evidence does."""
+
+    @property
+    def intent(self) -> Intent: ...
+
+
 def without_login(url: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]+@", "", url)
 
 
-def _connection(e: Evidence, for_helm: bool) -> list[str]:
+def _connection(e: Aimed, for_helm: bool) -> list[str]:
     words = []
     for field, helm_flag, kubectl_flag in _CONNECTION:
         given = getattr(e.intent.connection, field) or ()
@@ -39,29 +46,29 @@ def _connection(e: Evidence, for_helm: bool) -> list[str]:
     return words
 
 
-def kubectl(e: Evidence, *words: str, namespace: str = "") -> str:
+def kubectl(e: Aimed, *words: str, namespace: str = "") -> str:
     place = ("-n", namespace) if namespace else ()
     return " ".join(["kubectl", *_connection(e, for_helm=False), shlex.join((*place, *words))])
 
 
-def as_administrator(e: Evidence, *words: str, namespace: str = "") -> str:
+def as_administrator(e: Aimed, *words: str, namespace: str = "") -> str:
     """For someone else to run, so without the caller's own identity."""
     context = e.intent.connection.context
     place = ("-n", namespace) if namespace else ()
     return shlex.join(("kubectl", *(("--context", context) if context else ()), *place, *words))
 
 
-def kubectl_on(e: Evidence, verb: str, ref: Ref, *words: str) -> str:
+def kubectl_on(e: Aimed, verb: str, ref: Ref, *words: str) -> str:
     resource = ref.kind.lower() if is_built_in(ref) else f"{ref.kind.lower()}.{ref.group}"
     return kubectl(e, verb, resource, ref.name, *words, namespace=ref.namespace)
 
 
-def backup(e: Evidence, ref: Ref) -> str:
+def backup(e: Aimed, ref: Ref) -> str:
     file = shlex.quote(f"{ref.kind.lower()}-{ref.name}.backup.yaml".replace("/", "_"))
     return f"{kubectl_on(e, 'get', ref, '-o', 'yaml')} > {file}"
 
 
-def helm(e: Evidence, *words: str, namespace: str | None = None) -> str:
+def helm(e: Aimed, *words: str, namespace: str | None = None) -> str:
     """A Helm command in the release's namespace, or in another; `""` names none."""
     namespace = e.intent.namespace if namespace is None else namespace
     place = ("-n", namespace) if namespace else ()
@@ -82,23 +89,23 @@ def _flag(flag: Flag) -> str:
     return shlex.quote(str(flag))
 
 
-def upgrade(e: Evidence, *add: Flag, drop: tuple[str, ...] = ()) -> str:
+def upgrade(e: Aimed, *add: Flag, drop: tuple[str, ...] = ()) -> str:
     """The user's own command, with other flags."""
     intent = e.intent.reflagged(add, (*drop, "dry-run", "hide-secret"))
     command = helm(e, "upgrade", intent.release, without_login(intent.chart))
     return " ".join([command, *map(_flag, intent.flags)])
 
 
-def _chart_words(e: Evidence) -> list[str]:
+def _chart_words(e: Aimed) -> list[str]:
     flags = [flag for flag in e.intent.flags if flag.name in ("version", "repo", "plain-http")]
     return [shlex.quote(without_login(e.intent.chart)), *map(_flag, flags)]
 
 
-def show(e: Evidence, what: str) -> str:
+def show(e: Aimed, what: str) -> str:
     return " ".join(["helm show", what, *_chart_words(e)])
 
 
-def render(e: Evidence, *words: str) -> str:
+def render(e: Aimed, *words: str) -> str:
     """`helm template` with the user's values."""
     values = [_flag(flag) for flag in e.intent.flags if flag.name.startswith(("set", "values"))]
     start = f"helm template {shlex.quote(e.intent.release)}"
@@ -107,6 +114,6 @@ def render(e: Evidence, *words: str) -> str:
     )
 
 
-def show_template(e: Evidence, source: str) -> tuple[str, ...]:
+def show_template(e: Aimed, source: str) -> tuple[str, ...]:
     """The command that prints what a template renders, if the object has one."""
     return (render(e, "--show-only", source),) if "templates/" in source else ()

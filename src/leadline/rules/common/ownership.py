@@ -40,7 +40,7 @@ def stamp(e: Evidence, ref: Ref) -> Patch:
     return Patch(ref, marks(e))
 
 
-def stamp_commands(e: Evidence, ref: Ref) -> tuple[str, str]:
+def stamp_commands(e: commands.Aimed, ref: Ref) -> tuple[str, str]:
     annotations = (f"{NAME}={e.intent.release}", f"{NAMESPACE}={e.intent.namespace}")
     return (
         commands.kubectl_on(e, "label", ref, f"{MANAGED_BY}=Helm", "--overwrite"),

@@ -1,5 +1,6 @@
 """What a workload's Pods need and will not find, and who might still provide it."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from leadline.model.report import Severity, Unchecked
 from leadline.rules.common import commands, timeline, workloads
 from leadline.rules.common.problem import fact
 from leadline.rules.common.refusals import refused
+from leadline.rules.common.selectors import labels_of
 from leadline.rules.common.workloads import Workload
 
 # Kubernetes itself puts these into every namespace.
@@ -23,6 +25,7 @@ _SECRET_OPERATORS = (
     ("external-secrets.io/v1", "ExternalSecret"),
     ("bitnami.com/v1alpha1", "SealedSecret"),
 )
+_FILLED_IN = re.compile("inject|generat|replicat|reflect")
 _BEFORE_ADMISSION = ("ServiceAccount", "PriorityClass", "RuntimeClass")
 
 
@@ -44,7 +47,7 @@ def severity(e: Evidence, w: Workload, missing: list[Missing]) -> Severity:
     return workloads.severity(e, w, created) if certain else "warning"
 
 
-def creation(e: Evidence, need: Need) -> str:
+def creation(e: commands.Aimed, need: Need) -> str:
     ref = need.ref
     if ref.kind in ("Secret", "ConfigMap") and not need.key:
         words = ("secret", "generic") if ref.kind == "Secret" else ("configmap",)
@@ -64,7 +67,7 @@ def survey(e: Evidence) -> tuple[list[tuple[Workload, list[Missing]]], list[Unch
         for need in needs(w.template, w.ref.namespace):
             ref = need.ref
             found = timeline.state(e, ref, w.moment)
-            if (ref.kind, ref.name) in _EVERYWHERE or (found.ok and _has(found.body, need.key)):
+            if (ref.kind, ref.name) in _EVERYWHERE or (found.ok and has_key(found.body, need.key)):
                 continue
             if not found.known:
                 unread.append(Unchecked(f"whether {ref} exists", found.message))
@@ -78,7 +81,7 @@ def survey(e: Evidence) -> tuple[list[tuple[Workload, list[Missing]]], list[Unch
     return lacking, unread
 
 
-def _has(obj: Json, key: str) -> bool:
+def has_key(obj: Json, key: str) -> bool:
     stored = fields.as_stored(obj)
     if obj.get("type") == "kubernetes.io/service-account-token":
         return True
@@ -87,7 +90,11 @@ def _has(obj: Json, key: str) -> bool:
 
 def _later(e: Evidence, w: Workload, need: Need) -> Document | None:
     for write in e.transcript.writes[w.moment :]:
-        if write.ref.identity == need.ref.identity and write.after and _has(write.after, need.key):
+        if (
+            write.ref.identity == need.ref.identity
+            and write.after
+            and has_key(write.after, need.key)
+        ):
             return Document(write.ref, write.after, write.source, (write.stage,) * write.is_hook)
     return None
 
@@ -105,30 +112,36 @@ def _provided(e: Evidence, w: Workload, wanted: Ref) -> bool:
     """Whether an operator or an earlier hook has been told to create it."""
     if wanted.kind not in ("Secret", "ConfigMap"):
         return False
-    for ref, body in _present(e, w):
-        if ref.identity == wanted.identity:
-            # An empty shell with an annotation is how injectors are asked to fill it.
-            if any(
-                "inject" in key or "generat" in key or "replicat" in key or "reflect" in key
-                for key in {
-                    **mapping(body, "metadata", "annotations"),
-                    **mapping(body, "metadata", "labels"),
-                }
-            ):
-                return True
-        elif ref.is_a("", "Service"):
-            if wanted.name in mapping(body, "metadata", "annotations").values():
-                return True  # As with OpenShift's serving certificates.
-        elif ref.kind == "Ingress" and mapping(body, "metadata", "annotations"):
-            if any(tls.get("secretName") == wanted.name for tls in entries(body, "spec", "tls")):
-                return True
-        elif not is_built_in(ref) and _orders(ref.kind, body, wanted.name):
-            return True
+    if any(ref != w.ref and _asks_for(ref, body, wanted) for ref, body in _present(e, w)):
+        return True
     return wanted.kind == "Secret" and any(
         _orders(kind, item, wanted.name)
         for api_version, kind in _SECRET_OPERATORS
         for item in e.ask(ListOf(api_version, kind, wanted.namespace)).items
     )
+
+
+def _asks_for(ref: Ref, body: Json, wanted: Ref) -> bool:
+    annotations = mapping(body, "metadata", "annotations")
+    if ref.identity == wanted.identity:
+        # An empty shell with an annotation or label is how injectors are asked to fill it.
+        return any(_FILLED_IN.search(key) for key in {**annotations, **labels_of(body)})
+    if ref.is_a("", "Service"):
+        return wanted.name in annotations.values()  # As with OpenShift's serving certificates.
+    if ref.kind == "Ingress" and annotations:
+        return any(tls.get("secretName") == wanted.name for tls in entries(body, "spec", "tls"))
+    if "helm.sh/hook" in annotations and template_of(ref, body):
+        return _mentions(template_of(ref, body), wanted.name)
+    return not is_built_in(ref) and _orders(ref.kind, body, wanted.name)
+
+
+def _mentions(template: Json, name: str) -> bool:
+    """Whether a program is handed the name, rather than the object."""
+    words = [
+        [c.get("command"), c.get("args"), [variable.get("value") for variable in entries(c, "env")]]
+        for c in containers(template)
+    ]
+    return any(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", w) for w in strings(words))
 
 
 def _orders(kind: str, resource: Json, name: str) -> bool:
@@ -156,12 +169,7 @@ def _perhaps(e: Evidence, w: Workload, wanted: Ref) -> Ref | None:
             ):
                 return ref
         elif template:
-            words = [
-                [c.get(key) for key in ("command", "args")]
-                + [v.get("value") for v in entries(c, "env")]
-                for c in containers(template)
-            ]
-            told = any(wanted.name in text for text in strings(words))
+            told = _mentions(template, wanted.name)
             empowered = dig(template, "spec", "serviceAccountName") not in (None, "default")
             program = ref.kind == "Job" or ref in hooks
             if (program and (told or empowered)) or (told and empowered):

@@ -3,7 +3,6 @@
 import shlex
 
 from leadline.model import record
-from leadline.model.evidence import Evidence
 from leadline.model.objects import Json, Ref, merged
 from leadline.model.release import Release
 from leadline.model.steps import Patch
@@ -20,7 +19,9 @@ def mark_failed(release: Release) -> Patch:
     return edit(release, {"info": {"status": "failed", "description": description}})
 
 
-def edit_commands(e: Evidence, release: Release, sed: str, status: str = "") -> tuple[str, ...]:
+def edit_commands(
+    e: commands.Aimed, release: Release, sed: str, status: str = ""
+) -> tuple[str, ...]:
     """The same by hand: unpack the record, pass it through `sed`, and patch it back."""
     ref = Ref.of(release.stored or {})
     layers = 2 if ref.kind == "Secret" else 1
@@ -39,6 +40,6 @@ def edit_commands(e: Evidence, release: Release, sed: str, status: str = "") -> 
     return commands.backup(e, ref), " | ".join(pipeline)
 
 
-def mark_failed_commands(e: Evidence, release: Release) -> tuple[str, ...]:
-    sed = f's/"status":"{release.status}"/"status":"failed"/'
+def mark_failed_commands(e: commands.Aimed, release: Release) -> tuple[str, ...]:
+    sed = f's/"status": *"{release.status}"/"status":"failed"/'
     return edit_commands(e, release, sed, status="failed")

@@ -8,8 +8,10 @@ from leadline.model.evidence import Evidence
 from leadline.model.kinds import is_built_in
 from leadline.model.manifest import objects_in, parts
 from leadline.model.objects import Ref
+from leadline.model.release import Release
 from leadline.model.steps import Patch
 from leadline.rules.common import timeline
+from leadline.rules.common.commands import Aimed
 from leadline.rules.common.problem import Fix, fact
 from leadline.rules.common.records import edit, edit_commands
 
@@ -38,12 +40,16 @@ def rewriting(e: Evidence, ref: Ref) -> Fix:
     current = e.history.current
     assert current is not None
     served = _successor(e, ref)
+    action = f"Rewrite it to {served} in" if served else "Remove it from"
+    commands = by_hand(e, current, ref, served)
+    return Fix("safe", f"{action} the stored manifest.", commands, steps=(_step(e),))
+
+
+def by_hand(e: Aimed, current: Release, ref: Ref, served: str) -> tuple[str, ...]:
     old = rf"apiVersion: {re.escape(ref.api_version)}(\\r)?\\nkind: {ref.kind}\b"
     # A line editor cannot remove a document, but an empty list is as good as none.
     new = rf"{served}\\nkind: {ref.kind}" if served else r"v1\\nkind: List\\nitems: []"
-    by_hand = edit_commands(e, current, f"s#{old}#apiVersion: {new}#g")
-    action = f"Rewrite it to {served} in" if served else "Remove it from"
-    return Fix("safe", f"{action} the stored manifest.", by_hand, steps=(_step(e),))
+    return edit_commands(e, current, f"s#{old}#apiVersion: {new}#g")
 
 
 @fact
