@@ -30,11 +30,15 @@ def hook_needs_a_missing_crd(c):
 
 
 @near_miss("missing-crd new-crd-schema")
-@near_miss("missing-crd", kubernetes="1.21", helm="3.19")
 def install_brings_the_crd(c):
     size = {"type": "integer", "default": 3}
     crd = o.crd(c.group, required=["size"], size=size, **COLOUR)
     c.first_install(o.widget(c.group, colour="red"), crds=[crd])
+
+
+@near_miss("missing-crd", kubernetes="1.21", helm=("3.9", "3", "4"))
+def install_brings_the_crd_to_an_old_cluster(c):
+    c.first_install(o.widget(c.group), crds=[o.crd(c.group)])
 
 
 @blocks("new-crd-schema", "Widget/main", "spec.size")

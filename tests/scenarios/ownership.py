@@ -51,13 +51,21 @@ def unstamped_object_keeps_its_version(c):
     c.unstamp(autoscaler("v1"))
 
 
-@blocks("ownership-unmanaged ownership-other-release", "Secret/login", "data.mode", "other")
+@blocks("ownership-unmanaged ownership-other-release", "Secret/login", "other")
 def three_objects_exist(c):
     c.install(o.service())
-    c.create(o.config_map(mode="by-hand"))
+    c.create(o.config_map())
     c.create(o.secret())
     c.run_helm("install", "other", c.write(o.service_account()))
     c.upgrade_to(o.service(), o.config_map(), o.secret(), o.service_account())
+
+
+@blocks("ownership-unmanaged", "ConfigMap/settings", "overwrite data.mode", helm="3")
+@blocks("ownership-unmanaged field-conflict", "ConfigMap/settings", helm="4")
+def existing_object_differs_from_the_charts(c):
+    c.create(o.config_map(mode="by-hand"))
+    c.install(o.service())
+    c.upgrade_to(o.config_map())
 
 
 @near_miss("ownership-unmanaged")

@@ -124,10 +124,12 @@ def unrelated_aggregated_api_is_down(c):
 
 
 @blocks(
-    "release-pending removed-api-stored missing-crd ownership-unmanaged immutable-field invalid-object"
+    "release-pending removed-api-stored missing-crd ownership-unmanaged immutable-field "
+    "invalid-object"
 )
 @blocks(
-    "release-pending removed-api-stored missing-crd ownership-unmanaged immutable-field invalid-object",
+    "release-pending removed-api-stored missing-crd ownership-unmanaged immutable-field "
+    "invalid-object",
     helm="3.9",
 )
 def everything_at_once(c):

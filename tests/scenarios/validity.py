@@ -36,8 +36,8 @@ def invalid_object_is_called_immutable(c):
     c.upgrade_to(o.labelled(o.config_map("immutable"), tier="not immutable at all"))
 
 
-@warns("invalid-object", "Deployment/web", "replica", helm="3")
-@blocks("invalid-object", "Deployment/web", "replica", helm=("4", "3.9"))
+@warns("invalid-object", "Deployment/web", "replica", helm=("3", "3.9"))
+@blocks("invalid-object", "Deployment/web", "replica", helm="4")
 @blocks("invalid-object", "Deployment/web", "replica", helm="3.19", kubernetes="1.21")
 def unknown_field(c):
     c.first_install(o.deployment(spec={"replica": 2}))

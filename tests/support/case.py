@@ -75,7 +75,7 @@ def write_chart(folder, *templates, crds=(), values=None, files=None, version="1
     for number, template in enumerate(templates):
         name = "text" if isinstance(template, str) else template["kind"].lower()
         path = f"templates/{name}.yaml"
-        contents[f"templates/{name}-{number}.yaml" if path in contents else path] = template
+        contents[f"templates/{name}{number}.yaml" if path in contents else path] = template
     for name, content in (contents | (files or {})).items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -120,7 +120,8 @@ def _changes(e: Evidence, redactor: Redactor | None) -> Iterator[Change]:
         ):
             last[write.ref.identity] = write
     for write in last.values():
-        before = fields.content(write.live) if write.live and not write.is_hook else None
+        live = write.live or (write.before if write.verb == "patch" else None)
+        before = fields.content(live) if live and not write.is_hook else None
         after = fields.content(fields.as_stored(write.after)) if write.after else None
         if before == after:
             continue

@@ -15,7 +15,8 @@ OLDEST = Version(3, 9)
 _USAGE = re.compile(
     r"unknown (shorthand )?flag|flag needs an argument|invalid argument \".*\" for \".*\" flag"
     r"|if any flags in the group|invalid/unknown release server-side apply method"
-    r"|release name is invalid|failed parsing --set(?!-file data: (open|read))|failed to parse --set",
+    r"|release name is invalid"
+    r"|failed parsing --set(?!-file data: (open|read))|failed to parse --set",
     re.DOTALL,
 )
 

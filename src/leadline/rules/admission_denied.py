@@ -29,7 +29,8 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         yield refusal.problem(
             f"{action}{write.ref} is denied by {who}",
             manual(
-                "Change the values so that it complies, or ask the policy's owner for an exception.",
+                "Change the values so that it complies, or ask the policy's owner for an "
+                "exception.",
                 *commands.show_template(e, write.source),
             ),
             symptom.text,

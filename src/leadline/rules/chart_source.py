@@ -1,7 +1,8 @@
 """Helm cannot fetch or load the chart.
 
 The path, repository, version or login is wrong, the local repository index is out of date, or the
-chart's dependencies were never built. Do not unpin the version or turn off TLS checks to get past it.
+chart's dependencies were never built. Do not unpin the version or turn off TLS checks to get past
+it.
 """
 
 import re

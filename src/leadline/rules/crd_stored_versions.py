@@ -1,8 +1,8 @@
 """The chart's CRD drops a version in which objects may still be stored.
 
-The server refuses that for as long as the version is in `status.storedVersions`. Rewrite every object
-first, so that all are stored in a version that stays, and only then trim that list. Trimming first
-makes the old objects unreadable; deleting the CRD deletes them.
+The server refuses that for as long as the version is in `status.storedVersions`. Rewrite every
+object first, so that all are stored in a version that stays, and only then trim that list. Trimming
+first makes the old objects unreadable; deleting the CRD deletes them.
 """
 
 import shlex
@@ -45,7 +45,8 @@ def _migration(e: Evidence, crd: Ref, live: Json, kept: list[str]) -> Fix:
     save = f"{everything} > {shlex.quote(crd.name)}.backup.json"
     if storage not in kept:
         return manual(
-            f"Objects are still written as {storage}. First upgrade to a chart version that has both "
+            f"Objects are still written as {storage}. First upgrade to a chart version that has "
+            "both "
             "versions and stores the new one; then check again for the next step.",
             save,
         )

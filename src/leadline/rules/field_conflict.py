@@ -1,8 +1,8 @@
 """Server-side apply would change a field that another manager owns.
 
 The manager may be a person's `kubectl edit`, an autoscaler or an operator. If it is a controller,
-stop rendering the field. `--force-conflicts` takes every contested field in the release, and so also
-reverts hotfixes and injected CA bundles that you did not look at.
+stop rendering the field. `--force-conflicts` takes every contested field in the release, and so
+also reverts hotfixes and injected CA bundles that you did not look at.
 """
 
 import re
@@ -35,7 +35,8 @@ def judge(e: Evidence) -> Iterator[Judgement]:
                 "Render the live value: --force-conflicts does not reach this object.", look
             )
         yield refusal.problem(
-            f"{write.ref} has fields that {listed(list(owned))} manages, and the chart sets differently",
+            f"{write.ref} has fields that {listed(list(owned))} manages, and the chart sets "
+            "differently",
             fix,
             *(f"{manager} owns {listed(paths, 10)}" for manager, paths in owned.items()),
         )

@@ -1,8 +1,8 @@
 """The chart renders a custom resource whose CRD is not installed.
 
-Helm installs `crds/` only on a first install, so a CRD that a later chart version adds never arrives.
-A CRD under `templates/` comes too late for objects in the same manifest. Otherwise the CRD belongs to
-another chart, such as the Prometheus operator's: install that, or turn the feature off.
+Helm installs `crds/` only on a first install, so a CRD that a later chart version adds never
+arrives. A CRD under `templates/` comes too late for objects in the same manifest. Otherwise the CRD
+belongs to another chart, such as the Prometheus operator's: install that, or turn the feature off.
 """
 
 from collections.abc import Iterator

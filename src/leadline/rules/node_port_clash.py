@@ -25,7 +25,9 @@ def judge(e: Evidence) -> Iterator[Judgement]:
             if isinstance(port, int) and port and holders.setdefault(port, write.ref) != write.ref:
                 yield Problem(
                     subject=write.ref,
-                    summary=f"{write.ref} wants node port {port}, which {holders[port]} takes first",
+                    summary=(
+                        f"{write.ref} wants node port {port}, which {holders[port]} takes first"
+                    ),
                     source=write.source,
                     fix=manual(
                         "Give one of them another port, or none.", commands.show(e, "values")

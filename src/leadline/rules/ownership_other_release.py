@@ -24,7 +24,8 @@ def judge(e: Evidence) -> Iterator[Judgement]:
             ),
             source=doc.source,
             fix=manual(
-                "Give this chart's object another name, or turn it off. If that release is gone, or "
+                "Give this chart's object another name, or turn it off. If that release is gone, "
+                "or "
                 "has let go of the object, mark it as this one's.",
                 commands.helm(e, "status", name, namespace=namespace),
                 past=(ownership.stamp(e, doc.ref),),

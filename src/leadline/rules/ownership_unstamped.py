@@ -23,7 +23,8 @@ def judge(e: Evidence) -> Iterator[Judgement]:
             evidence: tuple[str, ...] = (
                 f"Revision {current.revision} has it as {earlier.ref.api_version}, "
                 "but it lacks the marks by which Helm knows what it owns.",
-                f"Chart {version} renders it as {ref.api_version}, so Helm takes it for someone else's.",
+                f"Chart {version} renders it as {ref.api_version}, so Helm takes it for someone "
+                "else's.",
             )
         else:
             evidence = (

@@ -1,8 +1,8 @@
 """A workload's Pods need something that neither exists nor comes with the release in time.
 
-That is a Secret, a ConfigMap, one of their keys, a claim, a ServiceAccount or a PriorityClass. It is a
-blocker when Helm waits for the workload, and otherwise a warning: Helm succeeds, and the Pods never
-start. What a Certificate, an ExternalSecret or an earlier hook will create is no blocker.
+That is a Secret, a ConfigMap, one of their keys, a claim, a ServiceAccount or a PriorityClass. It
+is a blocker when Helm waits for the workload, and otherwise a warning: Helm succeeds, and the Pods
+never start. What a Certificate, an ExternalSecret or an earlier hook will create is no blocker.
 """
 
 from collections.abc import Iterator
@@ -38,7 +38,9 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         yield Problem(
             severity=severity,
             subject=w.ref,
-            summary=f"The Pods of {w.ref} cannot start without {listed([str(m) for m in missing], 2)}",
+            summary=(
+                f"The Pods of {w.ref} cannot start without {listed([str(m) for m in missing], 2)}"
+            ),
             evidence=tuple(evidence),
             source=w.source,
             fix=manual(

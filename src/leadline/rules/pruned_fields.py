@@ -1,7 +1,7 @@
 """A custom resource has fields that its CRD does not know, and the server silently drops them.
 
-Under client-side apply this is no error: the upgrade succeeds, and the setting has no effect. Usually
-the chart's `crds/` has the fields, and Helm has never upgraded the CRD.
+Under client-side apply this is no error: the upgrade succeeds, and the setting has no effect.
+Usually the chart's `crds/` has the fields, and Helm has never upgraded the CRD.
 """
 
 import re
@@ -39,7 +39,9 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         yield Problem(
             severity="warning",
             subject=ref,
-            summary=f"{ref} silently loses {counted(len(pruned), 'field')} that its CRD does not know",
+            summary=(
+                f"{ref} silently loses {counted(len(pruned), 'field')} that its CRD does not know"
+            ),
             evidence=tuple(evidence),
             source=doc.source,
             fix=fix,

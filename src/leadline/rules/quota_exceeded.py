@@ -70,7 +70,8 @@ def _problem(
         subject=write.ref,
         summary=f"{write.ref} {'does' if certain else 'may'} not fit into {quota.ref}",
         evidence=(
-            f"With the release's earlier writes, {name} comes to {readable(total)} of {readable(quota.hard[name])}.",
+            f"With the release's earlier writes, {name} comes to {readable(total)} of "
+            f"{readable(quota.hard[name])}.",
             *[race] * (not certain),
         ),
         source=write.source,

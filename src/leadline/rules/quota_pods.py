@@ -168,7 +168,10 @@ def _rollout(e: Evidence, quota: Quota, name: str, starting: set[Ref]) -> Iterat
         severity: Severity = "blocker" if awaited and least > hard else "warning"
         worst = max(awaited or growing, key=_Demand.growth)
         shares = [f"{d.w.ref}: {d.new_count} x {readable(d.new)}" for d in growing]
-        sums = f"The release brings {name} to {readable(total)} of {readable(hard)} ({listed(shares)})."
+        sums = (
+            f"The release brings {name} to {readable(total)} of {readable(hard)} "
+            f"({listed(shares)})."
+        )
         yield _problem(e, quota, worst.w, severity, sums)
         return
     for d in growing:

@@ -24,6 +24,9 @@ from leadline.symptoms import Symptom, classify
 FAMILY = "rbac"
 
 
+_VERBS = "get list watch create update patch delete"
+
+
 class _Lack(NamedTuple):
     access: Access
     subject: Ref | None
@@ -128,7 +131,7 @@ def _is_denied(e: Evidence, access: Access) -> bool:
 
 def _problem(e: Evidence, lacks: list[_Lack], user: str, past: tuple[Assumption, ...]) -> Problem:
     access = lacks[0].access
-    verbs = list(dict.fromkeys(lack.access.verb for lack in lacks))
+    verbs = sorted({lack.access.verb for lack in lacks}, key=lambda verb: _VERBS.find(verb))
     resource = f"{access.resource}.{access.group}".rstrip(".")
     where = f"in namespace {access.namespace}" if access.namespace else "in the cluster"
     subjects = list(dict.fromkeys(lack.subject for lack in lacks if lack.subject))
@@ -154,5 +157,6 @@ def _grant(e: Evidence, access: Access, verbs: list[str], user: str) -> tuple[st
     binding = (f"{role}binding", name, f"--{role}={name}")
     return (
         commands.as_administrator(e, "create", role, name, *rule, namespace=access.namespace),
-        f"{commands.as_administrator(e, 'create', *binding, namespace=access.namespace)} --user={who}",
+        f"{commands.as_administrator(e, 'create', *binding, namespace=access.namespace)} "
+        f"--user={who}",
     )

@@ -1,8 +1,9 @@
 """A generated password or key changes on every render, while a volume keeps the old one.
 
-A database sets its password once, when it first fills its volume. After the upgrade the Secret holds
-a new one, and nothing can log in; the old one is gone. leadline renders the chart twice to tell a
-generated value from one that you changed. Supply the present value, or have the chart `lookup` it.
+A database sets its password once, when it first fills its volume. After the upgrade the Secret
+holds a new one, and nothing can log in; the old one is gone. leadline renders the chart twice to
+tell a generated value from one that you changed. Supply the present value, or have the chart
+`lookup` it.
 """
 
 from collections.abc import Iterator
@@ -40,7 +41,9 @@ def judge(e: Evidence) -> Iterator[Judgement]:
             yield Problem(
                 severity="warning",
                 subject=ref,
-                summary=f"{ref} gets a new random {listed(random)}, while a volume keeps the old one",
+                summary=(
+                    f"{ref} gets a new random {listed(random)}, while a volume keeps the old one"
+                ),
                 evidence=(
                     f"{listed(keepers)} uses it, and keeps its data on a persistent volume.",
                 ),

@@ -1,8 +1,8 @@
 """The release record does not fit into its Secret.
 
 The record holds the chart's files and the rendered manifest, gzipped, in at most 1 MiB. Usually
-stray files have been packed into the chart: list them in `.helmignore`. The ConfigMap driver has the
-same limit. Before moving CRDs out of `templates/`, mark them `helm.sh/resource-policy: keep`.
+stray files have been packed into the chart: list them in `.helmignore`. The ConfigMap driver has
+the same limit. Before moving CRDs out of `templates/`, mark them `helm.sh/resource-policy: keep`.
 """
 
 import base64

@@ -44,7 +44,7 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         ordinary = [doc for doc in docs if not doc.events]
         if not (stops or key in clashes or (len(ordinary) > 1 and key.name)):
             continue
-        clash = [c.path for c in _fixed_differences(e, ordinary)]
+        clash = sorted({change.path for change in _fixed_differences(e, ordinary)})
         evidence = [f"It comes from {' and from '.join(doc.source for doc in docs)}."]
         if clash:
             evidence.append(f"The copies differ in {listed(clash)}, which cannot change.")
@@ -69,5 +69,12 @@ def _fixed_differences(e: Evidence, docs: list[Document]) -> list[Difference]:
     written = timeline.last_write(e, docs[-1].ref, timeline.applied(e)) if len(docs) > 1 else None
     if written is None:
         return []
-    second = structs.replace(written[1], verb="patch", before=docs[0].body, desired=docs[-1].body)
-    return immutables.certain_changes(e, second)
+    first, second = docs[0].body, docs[-1].body
+    # Either way round, since a field that only one copy has is a difference too.
+    return [
+        change
+        for before, desired in ((first, second), (second, first))
+        for change in immutables.certain_changes(
+            e, structs.replace(written[1], verb="patch", before=before, desired=desired)
+        )
+    ]

@@ -22,7 +22,9 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         served = listed([kind.api_version for kind in e.discovery.versions(doc.ref)])
         yield Problem(
             subject=doc.ref,
-            summary=f"{doc.ref} is rendered as {doc.ref.api_version}, which its CRD does not have yet",
+            summary=(
+                f"{doc.ref} is rendered as {doc.ref.api_version}, which its CRD does not have yet"
+            ),
             evidence=(f"The installed CRD serves {served}.",),
             source=doc.source,
             fix=crd_fixes.for_object(e, doc.ref, past=(as_if_served(e, doc.ref),)),

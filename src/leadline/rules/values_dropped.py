@@ -34,7 +34,9 @@ def judge(e: Evidence) -> Iterator[Judgement]:
     flag = Flag("reset-then-reuse-values" if e.helm >= (3, 14) else "reuse-values")
     yield Problem(
         severity="warning",
-        summary=f"This command drops {counted(len(dropped), 'value')} that revision {old.revision} had",
+        summary=(
+            f"This command drops {counted(len(dropped), 'value')} that revision {old.revision} had"
+        ),
         evidence=(f"Back to the chart's defaults: {listed(dropped, 20)}.",),
         fix=manual(
             f"To keep them, supply them again or add {flag}. If it is meant, add --reset-values.",

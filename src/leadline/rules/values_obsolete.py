@@ -1,8 +1,8 @@
 """A supplied value has a key that the old chart knew, and the new chart does not.
 
-The key was probably renamed or moved, and the setting no longer has any effect. A key counts as known
-if the chart's defaults, schema or templates name it, or if it lies in a map that the chart leaves
-open, such as `podAnnotations: {}`.
+The key was probably renamed or moved, and the setting no longer has any effect. A key counts as
+known if the chart's defaults, schema or templates name it, or if it lies in a map that the chart
+leaves open, such as `podAnnotations: {}`.
 """
 
 import base64
@@ -34,7 +34,8 @@ def judge(e: Evidence) -> Iterator[Judgement]:
             severity="warning",
             summary=f"The new chart no longer knows {listed(obsolete, 3)}",
             evidence=(
-                f"The old chart read these keys, and the new one ignores them: {listed(obsolete, 20)}.",
+                "The old chart read these keys, and the new one ignores them: "
+                f"{listed(obsolete, 20)}.",
             ),
             source="values.yaml",
             fix=manual(

@@ -1,8 +1,9 @@
 """The upgrade puts a webhook's `caBundle` and the certificate that its Pods serve out of step.
 
 Charts that call `genCA` without `lookup` make a new CA on every render. The bundle changes at once,
-while the Pods keep the certificate that they started with. That is a blocker if a later write of this
-upgrade passes through the webhook, and otherwise a warning: the next write that does will fail.
+while the Pods keep the certificate that they started with. That is a blocker if a later write of
+this upgrade passes through the webhook, and otherwise a warning: the next write that does will
+fail.
 """
 
 from collections.abc import Iterator
@@ -70,7 +71,10 @@ def _out_of_step(
             f"The caBundle of {new.config} changes, and no longer vouches for the old certificate."
         )
     else:
-        cause = f"{upcoming and upcoming.secret} gets a certificate that the caBundle does not vouch for."
+        cause = (
+            f"{upcoming and upcoming.secret} gets a certificate that the caBundle does not vouch "
+            "for."
+        )
     pods = f"The Pods of {workload.ref}" if workload else f"The Pods behind {service}"
     evidence = [cause, f"{pods} are {'replaced, but not at once' if rolls else 'not restarted'}."]
     if hit:

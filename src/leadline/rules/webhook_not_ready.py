@@ -1,8 +1,8 @@
 """The release adds a webhook, and sends an object through it before its backend can be ready.
 
 Helm waits only once, with `--wait`, after the whole manifest. So an object in the same manifest
-always comes too early, and a post-hook does unless Helm waits. The server needs a moment to notice a
-new webhook, and a write that follows at once can slip through; do not rely on that.
+always comes too early, and a post-hook does unless Helm waits. The server needs a moment to notice
+a new webhook, and a write that follows at once can slip through; do not rely on that.
 """
 
 from collections.abc import Iterator

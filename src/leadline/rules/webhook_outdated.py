@@ -1,9 +1,9 @@
-"""The release's own webhook, still at its old version, stands in the way of the new chart's objects.
+"""The release's own webhook, still at its old version, refuses the new chart's objects.
 
-Helm applies the webhook's new workload and the objects in one go, without waiting in between, so the
-old Pods judge the new objects. A second attempt may pass, as the first one has replaced the webhook.
-With `--atomic` each attempt rolls the webhook back, and none ever passes. Upgrade the webhook first.
-Where the webhook takes no dry runs this is a warning, and the verdict is unknown.
+Helm applies the webhook's new workload and the objects in one go, without waiting in between, so
+the old Pods judge the new objects. A second attempt may pass, as the first one has replaced the
+webhook. With `--atomic` each attempt rolls the webhook back, and none ever passes. Upgrade the
+webhook first. Where the webhook takes no dry runs this is a warning, and the verdict is unknown.
 """
 
 from collections.abc import Iterator

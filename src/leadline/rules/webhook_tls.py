@@ -1,8 +1,8 @@
 """The API server does not trust a webhook's certificate.
 
 The `caBundle` and the certificate that the Pods serve are out of step, or the certificate has
-expired. After a failed upgrade the Pods often still serve the old one, and a restart mends it. Do not
-reinstall cert-manager or delete the webhook.
+expired. After a failed upgrade the Pods often still serve the old one, and a restart mends it. Do
+not reinstall cert-manager or delete the webhook.
 """
 
 from collections.abc import Iterator

@@ -1,7 +1,7 @@
 """`--timeout 0` does not mean "wait forever" in every Helm.
 
-In Helm 3.14 and later, a wait for readiness or for a hook's deletion checks once and then fails with
-"context deadline exceeded". In Helm 4.1 and later, zero means 30 seconds, except with
+In Helm 3.14 and later, a wait for readiness or for a hook's deletion checks once and then fails
+with "context deadline exceeded". In Helm 4.1 and later, zero means 30 seconds, except with
 `--wait=legacy`. In other versions it means no limit. Give a real timeout.
 """
 
@@ -30,7 +30,9 @@ def judge(e: Evidence) -> Iterator[Judgement]:
                 yield Problem(
                     severity="blocker" if lingers else "warning",
                     subject=write.ref,
-                    summary=f"With a zero timeout, Helm {e.helm} cannot wait for hook {write.ref} to go",
+                    summary=(
+                        f"With a zero timeout, Helm {e.helm} cannot wait for hook {write.ref} to go"
+                    ),
                     evidence=("It looks once after deleting it, and fails if it is still there.",),
                     source=write.source,
                     fix=fix,

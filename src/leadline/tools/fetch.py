@@ -20,6 +20,7 @@ ETCD = "3.4.16"
 _PROGRAMS = {
     "kubernetes-helm": ["helm"],
     "kubernetes-server": ["kube-apiserver", "kube-controller-manager"],
+    "kubernetes-client": ["kubectl"],
     "etcd": ["etcd"],
 }
 
@@ -41,6 +42,11 @@ def helm(version: str, progress: Progress = quiet) -> Path:
     """Helm "3" or "4" as pinned, the newest patch of "3.9", or exactly "3.14.4"."""
     version = _checked(version)
     return _fetch("kubernetes-helm", HELM.get(version, version), progress) / "helm"
+
+
+def kubectl(progress: Progress = quiet) -> Path:
+    """For tests and benchmarks, which run the commands that findings print."""
+    return _fetch("kubernetes-client", KUBERNETES, progress) / "kubectl"
 
 
 def control_plane(version: str | None = None, progress: Progress = quiet) -> ControlPlane:

@@ -73,7 +73,8 @@ def for_object(e: Evidence, ref: Ref, past: tuple[Assumption, ...] = ()) -> Fix:
     if shipped and live:
         return update(e, shipped, live)
     return manual(
-        f"Upgrade whatever provides the CRDs of {ref.group}; or correct the object, if it has a typo.",
+        f"Upgrade whatever provides the CRDs of {ref.group}; or correct the object, if it has a "
+        "typo.",
         commands.kubectl(e, "explain", f"{ref.kind.lower()}.{ref.group}", "--recursive"),
         past=past,
     )

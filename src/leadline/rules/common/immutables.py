@@ -19,7 +19,9 @@ _FIXED = {
     "Deployment": "spec.selector",
     "DaemonSet": "spec.selector",
     "ReplicaSet": "spec.selector",
-    "StatefulSet": "spec.selector spec.serviceName spec.volumeClaimTemplates spec.podManagementPolicy",
+    "StatefulSet": (
+        "spec.selector spec.serviceName spec.volumeClaimTemplates spec.podManagementPolicy"
+    ),
     "Job": "spec.template spec.selector spec.completions spec.completionMode",
     "Service": "spec.clusterIP",
     "PersistentVolumeClaim": "spec.storageClassName spec.accessModes spec.volumeMode spec.selector",

@@ -68,6 +68,7 @@ def violations(e: Evidence, w: Workload) -> list[str]:
                 if (most and amount > quantity(most)) or (least and amount < quantity(least)):
                     bounds = f"from {least or 0} to {most}" if most else f"at least {least}"
                     found.append(
-                        f"{container.get('name')} has {name} {readable(amount)}; allowed is {bounds}."
+                        f"{container.get('name')} has {name} {readable(amount)}; allowed is "
+                        f"{bounds}."
                     )
     return found

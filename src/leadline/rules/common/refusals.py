@@ -20,6 +20,7 @@ from leadline.symptoms import Symptom, classify
 
 ABOUT_THE_SCHEMA = ("invalid", "malformed", "undeclared-field", "immutable")
 FROM_A_WEBHOOK = ("webhook-denied", "webhook-tls", "webhook-unreachable", "no-dry-run")
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
 class Refused(NamedTuple):
@@ -100,7 +101,9 @@ def _parts(e: Evidence, write: Write, answer: Answer) -> Iterator[tuple[Answer, 
         return
     groups: dict[str, list[dict[str, str]]] = {}
     for cause in answer.causes if answer.status == 422 else ():
-        kind = classify(f"{cause.get('field')}: {cause.get('message')}").kind
+        # The value that the server quotes is the user's text, and may say anything.
+        reason = _QUOTED.sub('"…"', str(cause.get("message")))
+        kind = classify(f"{cause.get('field')}: {reason}").kind
         if kind == "unknown" and schemas.breaks_transition_rule(e, write, cause.get("message", "")):
             kind = "immutable"
         groups.setdefault(kind, []).append(cause)

@@ -8,6 +8,7 @@ from leadline.model.intent import Flag
 from leadline.model.manifest import in_chart
 from leadline.model.objects import dig, merged
 from leadline.model.probes import RenderAgain
+from leadline.model.release import Chart
 from leadline.model.steps import Reflagged
 from leadline.rules.common.refusals import stopped
 from leadline.symptoms import Symptom
@@ -33,19 +34,41 @@ class Spot(NamedTuple):
     """The path of the value involved, as the user would write it."""
 
 
-def source_of(e: Evidence, file: str) -> str:
-    """The text of a file that Helm names, in the chart or a subchart."""
+def _chart_of(e: Evidence, file: str) -> tuple[Chart | None, str]:
+    """The chart or subchart that has a file, and the file's name there."""
     chart = e.chart
     while chart and file.startswith("charts/"):
         key, _, file = file.removeprefix("charts/").partition("/")
         chart = next((sub for name, _, sub in chart.dependencies() if name == key), None)
+    return chart, file
+
+
+def source_of(e: Evidence, file: str) -> str:
+    chart, file = _chart_of(e, file)
     return chart.files.get(file, b"").decode(errors="replace") if chart else ""
+
+
+def _raised_at(e: Evidence, caller: str, message: str) -> tuple[str, int] | None:
+    """For `required` and `fail`, Helm names the outermost template. The words show the helper."""
+    literal = f'"{message.strip()}"'
+    if e.chart is None or literal in source_of(e, caller):
+        return None
+    prefix = caller.rpartition("templates/")[0]
+    found = [
+        (prefix + name, number)
+        for name in (_chart_of(e, caller)[0] or e.chart).files
+        for number, line in enumerate(source_of(e, prefix + name).splitlines(), 1)
+        if name.startswith("templates/") and literal in line
+    ]
+    return found[0] if len(found) == 1 else None
 
 
 def locate(e: Evidence, symptom: Symptom) -> Spot:
     """The innermost place: where an `include` fails, that is the helper rather than its caller."""
     file, line = (_PLACE.findall(symptom.text) or [(symptom.fields.get("file", ""), 0)])[-1]
     file, line = in_chart(file), int(line)
+    if symptom.kind == "template-fail":
+        file, line = _raised_at(e, file, symptom.fields["message"]) or (file, line)
     code = "".join(source_of(e, file).splitlines()[line - 1 : line]).strip() if line else ""
     failing = re.findall(r" at <(.*?)>:", symptom.text)[-1:]
     named = _VALUE.search("".join(failing)) or _VALUE.search(code)

@@ -211,7 +211,7 @@ def first_the_webhook(e: Evidence, workload: Document) -> Fix:
 
 
 def met_after(e: Evidence, hook: Webhook, start: int) -> Iterator[tuple[int, Write, bool]]:
-    """The writes from `start` on that fail if the webhook does, and whether each surely meets it."""
+    """The writes from `start` on that fail if the webhook does, and whether that is certain."""
     for moment, write in enumerate(e.transcript.writes[start:], start):
         then = next(
             (h for h in at(e, moment) if (h.config, h.name) == (hook.config, hook.name)), None

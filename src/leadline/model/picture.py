@@ -1,0 +1,97 @@
+"""What `doctor` has read of one cluster. Asking for what is not there yet is how a rule orders it."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from leadline.model.connection import ConnectionFlags
+from leadline.model.http import Answer
+from leadline.model.installed import Installed
+from leadline.model.kinds import Discovery
+from leadline.model.objects import Ref
+
+_NOT_YET = Answer(0, {"message": "it was not read"})
+
+
+class Read(Struct, frozen=True):
+    """One object. Many reads of a kind are answered from one list."""
+
+    ref: Ref
+    whole: bool = True
+    """Otherwise its metadata is enough."""
+
+
+class Listing(Struct, frozen=True):
+    """The objects of a kind in a namespace; with no namespace, in all."""
+
+    api_version: str
+    kind: str
+    namespace: str = ""
+    whole: bool = True
+    labels: str = ""
+    fields: str = ""
+
+
+class Records(Struct, frozen=True):
+    """The release of this name. An empty name or namespace stands for all."""
+
+    namespace: str
+    name: str = ""
+
+
+class Log(Struct, frozen=True):
+    """A container's last lines, which the answer has under `lines`."""
+
+    pod: Ref
+    container: str
+    previous: bool
+
+
+Query = Read | Listing | Records | Log
+
+
+class Question(Struct, frozen=True, kw_only=True):
+    """What the user wants looked at."""
+
+    kind: str = ""
+    """As typed before the slash; empty for a release."""
+    name: str = ""
+    everywhere: bool = False
+    """All namespaces."""
+    target_minor: int | None = None
+    """The Kubernetes 1.N that the cluster is to be upgraded to."""
+    show_secrets: bool = False
+
+
+class Picture(Struct, kw_only=True):
+    question: Question
+    connection: ConnectionFlags
+    """As printed commands need it."""
+    namespace: str
+    now: datetime
+    discovery: Discovery
+    releases: dict[tuple[str, str], Installed] = {}
+    """By namespace and name."""
+    answers: dict[Query, Answer] = {}
+    wanted: dict[Query, None] = {}
+    """In the order of asking."""
+    derived: dict[Any, Any] = {}
+    """What rules have worked out from the rest. It is dropped when answers arrive."""
+
+    def ask(self, query: Query) -> Answer:
+        answer = self.answers.get(query)
+        if answer is None:
+            self.wanted[query] = None
+        return answer or _NOT_YET
+
+    def get(self, ref: Ref) -> Answer:
+        return self.ask(Read(ref))
+
+    def head(self, ref: Ref) -> Answer:
+        return self.answers.get(Read(ref)) or self.ask(Read(ref, whole=False))
+
+    @property
+    def scope(self) -> str:
+        """The namespace that was asked about; empty for all."""
+        return "" if self.question.everywhere else self.namespace

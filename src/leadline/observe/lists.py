@@ -1,0 +1,62 @@
+"""Reads the objects of many namespaces in few requests, a page at a time."""
+
+from collections.abc import Callable, Collection
+
+from leadline.kube.cluster import Reader, pages
+from leadline.model.http import JSON, Answer
+from leadline.model.kinds import Kind
+from leadline.model.objects import Json, mapping
+from leadline.observe.probes import METADATA
+
+FEW = 4
+"""Up to this many objects or namespaces are asked for singly; more, through one wider list."""
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Each of these can hold a mebibyte.
+_BULKY = ("Secret", "ConfigMap", "Bundle", "HelmChart")
+
+
+def scan(
+    reader: Reader,
+    kind: Kind,
+    namespaces: Collection[str],
+    take: Callable[[Json], None],
+    *,
+    whole: bool,
+    labels: str = "",
+    fields: str = "",
+) -> dict[str, Answer]:
+    """Hands over each object of these namespaces, and says how the read of each one went.
+
+    An empty namespace stands for all.
+    """
+    query = {key: v for key, v in (("labelSelector", labels), ("fieldSelector", fields)) if v}
+    # Each page makes the server go through its cache anew, so small objects come in large ones.
+    query["limit"] = "5000" if not whole else "100" if kind.kind in _BULKY else "500"
+
+    def read(namespace: str) -> Answer:
+        for page in pages(reader, kind.path(namespace), JSON if whole else METADATA, **query):
+            if not page.ok:
+                return page
+            for item in page.items:
+                if "" in namespaces or item["metadata"].get("namespace") in namespaces:
+                    take(trimmed(item, kind))
+        return Answer(200)
+
+    outcomes = {}
+    if "" in namespaces or len(namespaces) > FEW:
+        outcomes[""] = read("")
+        if outcomes[""].status != 403:
+            return dict.fromkeys(namespaces, outcomes[""])
+    return {name: outcomes.get(name) or read(name) for name in namespaces}
+
+
+def trimmed(item: Json, kind: Kind) -> Json:
+    """With the type that a list leaves out, and without the large parts that no rule reads."""
+    mapping(item, "metadata").pop("managedFields", None)
+    mapping(item, "metadata", "annotations").pop(_LAST_APPLIED, None)
+    if kind.kind in ("Bundle", "HelmChart"):
+        for chart in ("resources", "chartContent"):
+            mapping(item, "spec").pop(chart, None)
+    item.update(apiVersion=kind.api_version, kind=kind.kind)
+    return item

@@ -1,0 +1,163 @@
+"""Fills a picture with what its rules have asked for. It sends nothing but GETs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec import structs
+
+from leadline.kube.cluster import Reader
+from leadline.model.http import JSON, Answer, target
+from leadline.model.kinds import Kind
+from leadline.model.objects import Json, Ref, entries
+from leadline.model.picture import Listing, Log, Picture, Query, Read, Records
+from leadline.observe.lists import FEW, scan, trimmed
+from leadline.observe.records import marked_releases, read_releases
+
+MOST_LOGS = 20
+_LOG_LINES = 60
+_LOG_BYTES = 256 * 1024
+_STORAGE = (Kind("v1", "Secret", "secrets", True), Kind("v1", "ConfigMap", "configmaps", True))
+_METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
+_ABSENT = Answer(404, {"message": "it does not exist"})
+_SILENT = Answer(503, {"message": "the server of its API does not answer"})
+_ENOUGH = Answer(429, {"message": f"one run reads the logs of at most {MOST_LOGS} containers"})
+
+_Answers = dict[Query, Answer]
+
+
+@dataclass
+class Surveyor:
+    reader: Reader
+    picture: Picture
+    storage: Kind
+    """The kind that the user's Helm keeps records in. The other one is read as well."""
+    pool: Executor
+
+    def fill(self) -> None:
+        p = self.picture
+        for running in [self.pool.submit(task) for task in self._tasks()]:
+            p.answers.update(running.result())
+        p.wanted.clear()
+        p.derived.clear()
+
+    def _tasks(self) -> Iterator[Callable[[], _Answers]]:
+        reads: dict[tuple[str, str], list[Read]] = defaultdict(list)
+        listings: dict[Listing, set[str]] = defaultdict(set)
+        records = set()
+        logs = sum(isinstance(query, Log) for query in self.picture.answers)
+        for query in self.picture.wanted:
+            match query:
+                case Read(ref):
+                    reads[ref.api_version, ref.kind].append(query)
+                case Listing():
+                    listings[structs.replace(query, namespace="")].add(query.namespace)
+                case Records():
+                    records.add(query)
+                case Log():
+                    logs += 1
+                    yield partial(self._log, query, allowed=logs <= MOST_LOGS)
+        if records:
+            yield partial(self._releases, records)
+        yield from (partial(self._objects, queries) for queries in reads.values())
+        yield from (partial(self._lists, *listing) for listing in listings.items())
+
+    def _objects(self, queries: list[Read]) -> _Answers:
+        discovery, first = self.picture.discovery, queries[0].ref
+        if not (kind := discovery.nearest(first)):
+            return dict.fromkeys(queries, _SILENT if first.api_version in discovery.silent else _ABSENT)
+        if len(queries) <= FEW:
+            return {query: self._object(kind, query) for query in queries}
+        answers: _Answers = {}
+        for whole in {query.whole for query in queries}:
+            answers |= self._listed(kind, [q for q in queries if q.whole == whole], whole)
+        return answers
+
+    def _object(self, kind: Kind, query: Read) -> Answer:
+        if not query.ref.name:
+            return _ABSENT
+        path = kind.path(query.ref.namespace, query.ref.name)
+        answer = self.reader.read(path, JSON if query.whole else _METADATA).decoded()
+        return Answer(200, trimmed(answer.body, kind)) if answer.ok else answer
+
+    def _listed(self, kind: Kind, queries: list[Read], whole: bool) -> _Answers:
+        places = {q: (q.ref.namespace * kind.namespaced, q.ref.name) for q in queries}
+        found: dict[tuple[str, str], Answer | None] = dict.fromkeys(places.values())
+
+        def take(item: Json) -> None:
+            place = (item["metadata"].get("namespace", ""), item["metadata"]["name"])
+            if place in found:
+                found[place] = Answer(200, item)
+
+        # Release records can outweigh everything else of their kind.
+        labels = "owner!=helm" if kind in _STORAGE else ""
+        namespaces = {namespace for namespace, _ in found}
+        outcomes = scan(self.reader, kind, namespaces, take, whole=whole, labels=labels)
+        return {
+            query: found[place] or (_ABSENT if outcomes[place[0]].ok else outcomes[place[0]])
+            for query, place in places.items()
+        }
+
+    def _lists(self, listing: Listing, namespaces: set[str]) -> _Answers:
+        items: dict[str, list[Json]] = defaultdict(list)
+
+        def take(item: Json) -> None:
+            if not _is_ready_pod(item):
+                for namespace in {"", item["metadata"].get("namespace", "")} & namespaces:
+                    items[namespace].append(item)
+
+        kind = self.picture.discovery.nearest(Ref(listing.api_version, listing.kind, "", ""))
+        outcomes = dict.fromkeys(namespaces, _ABSENT)
+        if kind:
+            selectors = {"labels": listing.labels, "fields": listing.fields}
+            outcomes = scan(self.reader, kind, namespaces, take, whole=listing.whole, **selectors)
+        return {
+            structs.replace(listing, namespace=namespace): (
+                Answer(200, {"items": items[namespace]}) if outcome.ok else outcome
+            )
+            for namespace, outcome in outcomes.items()
+        }
+
+    def _releases(self, wanted: set[Records]) -> _Answers:
+        p = self.picture
+        other = next(kind for kind in _STORAGE if kind != self.storage)
+        found, outcomes = read_releases(self.reader, p.discovery, self.storage, wanted)
+        others, other_outcomes = read_releases(self.reader, p.discovery, other, wanted)
+        found += others
+        if unread := {namespace for namespace, outcome in outcomes.items() if not outcome.ok}:
+            found += marked_releases(self.reader, p.discovery, unread)
+        for installed in found:
+            p.releases.setdefault((installed.namespace, installed.name), installed)
+        answers: _Answers = {query: outcomes[query.namespace] for query in wanted}
+        for namespace, outcome in other_outcomes.items():
+            if not outcome.ok:
+                answers[Listing("v1", other.kind, namespace, labels="owner=helm")] = outcome
+        return answers
+
+    def _log(self, query: Log, allowed: bool) -> _Answers:
+        if not allowed:
+            return {query: _ENOUGH}
+        path = Kind("v1", "Pod", "pods", True).path(query.pod.namespace, query.pod.name)
+        options = {
+            "container": query.container,
+            "previous": str(query.previous).lower(),
+            "tailLines": str(_LOG_LINES),
+            "limitBytes": str(_LOG_BYTES),
+        }
+        reply = self.reader.read(target(f"{path}/log", options), f"{JSON}, */*")
+        if not reply.ok:
+            return {query: reply.decoded()}
+        lines = reply.body.decode(errors="replace").splitlines()
+        # Half of a secret would not be recognised as one.
+        whole = lines[:-1] if len(reply.body) >= _LOG_BYTES else lines
+        return {query: Answer(200, {"lines": whole})}
+
+
+def _is_ready_pod(item: Json) -> bool:
+    """Pods are listed to find the sick ones, and the others would fill the memory."""
+    return item["kind"] == "Pod" and any(
+        (condition.get("type"), condition.get("status")) == ("Ready", "True")
+        for condition in entries(item, "status", "conditions")
+    )

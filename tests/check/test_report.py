@@ -1,0 +1,133 @@
+"""What a report shows, what it hides, and whether its commands work when pasted."""
+
+import base64
+import os
+import subprocess
+
+import pytest
+from scenarios import all_scenarios
+from support import objects as o
+from support.case import Case
+from support.webhook import webhook
+
+from leadline.tools import fetch
+
+PASSWORD = "correct-horse-battery"
+
+
+def leaks(text, secret=PASSWORD):
+    return secret in text or base64.b64encode(secret.encode()).decode() in text
+
+
+def test_the_json_contract(case3):
+    case3.create(o.config_map())
+    case3.first_install(o.config_map())
+    report = case3.check().report
+    assert (report["schema"], report["verdict"], report["unchecked"]) == (1, "fail", [])
+    assert report["cluster"] | {"version": ""} == {
+        "context": "lab",
+        "server": case3.lab.server,
+        "version": "",
+    }
+    [finding] = report["findings"]
+    assert finding["release"] == {"name": "app", "namespace": case3.ns}
+    assert finding["subject"] == {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "namespace": case3.ns,
+        "name": "settings",
+    }
+    assert finding["location"]["file"] == "templates/configmap.yaml"
+    assert (finding["family"], finding["remedy"]["safety"]) == ("ownership", "disruptive")
+
+
+def test_the_diff_shows_fields_and_masks_secrets(case):
+    def web(image, token):
+        return o.deployment(image=image, container={"env": [{"name": "API_TOKEN", "value": token}]})
+
+    case.install(web("app:1", "old-token-value"), o.secret(), o.service(), o.config_map())
+    case.upgrade_to(
+        web("app:2", "new-token-value"),
+        o.secret(password=PASSWORD),
+        o.config_map(),
+        o.role("reader"),
+    )
+    text = case.check("--diff", output="text").out
+    assert "Changes: 1 to create, 2 to change, 1 to delete" in text
+    assert 'containers[main].image: "app:1" → "app:2"' in text
+    assert "data.password: *** → ***" in text
+    assert not leaks(text)
+    assert not leaks(text, "first-password")
+    assert "token-value" not in text
+    assert "app:2" not in case.check(output="text").out
+    assert leaks(case.check("--diff", "--show-secrets").out)
+
+
+def test_a_quoted_message_leaks_no_secret(case):
+    def echo(request):
+        data = request["object"]["data"]
+        return (
+            "password" in data and f"weak: {data} {base64.b64decode(data['password']).decode()}"
+        ) or None
+
+    secrets = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "operations": ["CREATE"],
+        "resources": ["secrets"],
+    }
+    case.enter_context(webhook(case.lab, case.ns, echo, rules=[secrets]))
+    case.first_install(o.secret(password="{{ .Values.word }}"), flags=[f"--set=word={PASSWORD}"])
+    checked = case.check()
+    assert "weak:" in checked.out
+    assert not leaks(checked.out + checked.err)
+    assert "--set word=<value>" in checked.out
+
+
+@pytest.mark.parametrize(
+    "chart",
+    [
+        {"templates/a.yaml": '{{ fail (printf "bad value %s" .Values.word) }}'},
+        {"values.schema.json": '{"properties": {"word": {"pattern": "^x$"}}}'},
+    ],
+)
+def test_a_render_failure_leaks_no_value(case, chart):
+    case.first_install(files=chart, flags=["-f", "-"])
+    checked = case.check(stdin=f"word: {PASSWORD}".encode())
+    assert checked.code == 2
+    assert not leaks(checked.out + checked.err)
+
+
+def test_a_charts_text_cannot_drive_the_terminal(case3):
+    case3.first_install('{{ fail "\\x1b]0;title\\x07" }}')
+    text = case3.check(output="text").out
+    assert "\\x1b]0;title\\x07" in text
+    assert "\x1b" not in text
+
+
+PASTED = (
+    "ownership.unstamped_object_changes_version",
+    "records.upgrade_was_killed",
+    "records.stored_api_was_removed",
+    "records.stored_kind_lost_its_crd",
+    "records.uninstall_was_cut_short",
+    "crds.crd_is_new_in_the_crds_folder",
+    "crds.crd_is_in_the_same_manifest",
+    "crds.crds_folder_allows_a_new_value",
+    "immutables.claim_template",
+    "permissions.history_cannot_be_pruned",
+    "validity.release_namespace_is_missing",
+)
+
+
+@pytest.mark.parametrize("name", PASTED)
+def test_pasted_commands_get_the_upgrade_through(name, lab, helm3, tmp_path):
+    scenario = next(s for s in all_scenarios() if s.name == f"{name}-helm3")
+    path = os.pathsep.join((str(helm3.parent), str(fetch.kubectl().parent), os.environ["PATH"]))
+    with Case(lab, helm3, tmp_path) as case:
+        scenario.prepare(case)
+        [finding] = case.check().findings("blocker")
+        for command in finding["remedy"]["commands"]:
+            shell = ["bash", "-o", "pipefail", "-c", command]
+            subprocess.run(shell, env=lab.env() | {"PATH": path}, cwd=tmp_path, check=True)
+        case.until(lambda: case.really_upgrade().returncode == 0, "the upgrade to pass")
