@@ -3,18 +3,21 @@
 import difflib
 from typing import get_args
 
+from leadline.explain.pages import PAGES, Page
 from leadline.model.errors import LeadlineError
 from leadline.model.report import Family
-from leadline.rules import Rule, all_rules
+from leadline.rules import all_rules
 
 
-def pages(name: str | None = None) -> list[Rule]:
+def pages(name: str | None = None) -> list[Page]:
     """All rules by family; or the one with this name, or else those of this family."""
-    rules = sorted(all_rules().values(), key=lambda rule: get_args(Family).index(rule.family))
+    known = {page.name: page for page in PAGES}
+    known |= {rule.name: Page(rule.name, rule.family, rule.page) for rule in all_rules().values()}
+    rules = sorted(known.values(), key=lambda rule: get_args(Family).index(rule.family))
     if name is None:
         return rules
     if found := [r for r in rules if r.name == name] or [r for r in rules if r.family == name]:
         return found
-    near = difflib.get_close_matches(name, all_rules(), n=1)
+    near = difflib.get_close_matches(name, known, n=1)
     hint = f"did you mean {near[0]}?" if near else "`leadline rules` lists them"
     raise LeadlineError(f"there is no rule {name}; {hint}")

@@ -100,6 +100,8 @@ class ClusterName(Struct, frozen=True):
 class Report(Struct, frozen=True, kw_only=True):
     schema: int = 1
     verdict: Verdict
+    basis: Literal["cluster", "text"] = "cluster"
+    """What was examined. Of a text, `pass` says only that it shows no failure."""
     release: ReleaseName | None = None
     cluster: ClusterName | None = None
     helm: str | None = None

@@ -131,4 +131,8 @@ def _verdict(report: Report) -> str:
             "yellow",
         ),
     }[report.verdict]
+    if report.basis == "text":
+        failed = report.verdict == "fail"
+        words = "FAIL: the text shows a failure" if failed else "No failure found in this text"
+        colour = "red" if failed else "cyan"
     return style(words, colour, bold=True) + (f" ({totals})" if totals else "")

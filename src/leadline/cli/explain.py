@@ -1,0 +1,30 @@
+"""`leadline explain`."""
+
+import io
+from typing import BinaryIO
+
+import click
+
+from leadline.cli.output import report_options, show
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"), required=False)
+@click.option("--show-secrets", is_flag=True, help="Do not mask credentials and values.")
+@report_options
+def explain(
+    file: BinaryIO | None, show_secrets: bool, output: str, fail_on: str, no_color: bool
+) -> int:
+    """Tell why an upgrade failed, from its output or any log that holds it.
+
+    Reads FILE, or standard input if FILE is - or left out. Needs no cluster, Helm or network.
+
+    Exit codes: 0 no failure found, 1 could not read the input, 2 blockers.
+    """
+    from leadline.flows import explain as flow
+
+    stream = file or click.get_binary_stream("stdin")
+    if file is None and stream.isatty():
+        click.echo("Paste the output, then press Ctrl-D.", err=True)
+    text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+    return show(flow.explain(text, show_secrets=show_secrets), output, fail_on, no_color)

@@ -1,0 +1,148 @@
+"""Objects that exist already, and releases that are stuck."""
+
+from leadline.explain.advice.case import Advice, Case, command, given
+
+_OLD_HELM = r"2to3|existing resource conflict|(?i:helm)(?: [Vv]ersion:?)? ?\"?v?3\.[01]\b"
+
+
+def ownership(c: Case) -> Advice:
+    subject = c.subject
+    unread = [e.subject for e in c.cause.echoes if e.symptom.kind == "values-reference"]
+    sources = [(ref.kind, ref.name) for ref in (*c.setting.values_from, *unread) if ref]
+    if subject and (subject.kind, subject.name) in sources:
+        return _values_source(c)
+    owner = c.found(r'release-name" must equal "[^"]*": current value is "([^"]+)"')
+    place = c.found(r'release-namespace" must equal "[^"]*": current value is "([^"]+)"')
+    if owner or place:
+        other = given(owner, "release") if owner else c.release
+        where = given(place, "namespace") if place else c.namespace
+        return Advice(
+            "ownership-other-release",
+            f"{c.what()} belongs to another release: {other} in namespace {where}",
+            "If you meant that release, use its name and namespace. Otherwise give this chart's "
+            "object another name, or turn it off. Do not delete it.",
+            (command("helm", "status", other, "-n", where),),
+            ("Taking it would leave it in that release's manifest, to be deleted with it.",),
+        )
+    if manager := c.found(r'managed-by" must equal "Helm": current value is "([^"]+)"'):
+        return Advice(
+            "ownership-unmanaged",
+            f"{c.what()} already exists, and {manager} manages it",
+            f"Rename the chart's object or turn it off, unless {manager} has let go of it.",
+            (c.on("get", "-o", "yaml", "--show-managed-fields"),),
+        )
+    if "with install" not in c.text and c.setting.has(_OLD_HELM):
+        return _unstamped(c)
+    return Advice(
+        "ownership-unmanaged",
+        f"{c.what()} already exists, and lacks the marks of this release",
+        "Check that nothing else manages it, then adopt it. The chart then overwrites it, and an "
+        "uninstall deletes it. Do not delete it to get past this.",
+        _stamp(c),
+        ("Helm names one such object a run; `leadline check` lists them all.",),
+        "disruptive",
+    )
+
+
+def _stamp(c: Case) -> tuple[str, ...]:
+    return (
+        c.backup(),
+        c.on("label", "app.kubernetes.io/managed-by=Helm"),
+        c.on(
+            "annotate",
+            f"meta.helm.sh/release-name={c.release}",
+            f"meta.helm.sh/release-namespace={c.namespace}",
+        ),
+    )
+
+
+def _unstamped(c: Case) -> Advice:
+    notes = [
+        "The text mentions Helm before 3.2 or 2to3, which mark nothing. Helm takes an unmarked "
+        "object for a stranger's once the chart renders it under another apiVersion."
+    ]
+    if any(sighting.symptom.kind == "resource-conflict" for sighting in c.cause.seen):
+        notes.append(
+            '"existing resource conflict" comes from Helm before 3.2, which ignores the marks: '
+            "upgrade Helm first."
+        )
+    return Advice(
+        "ownership-unstamped",
+        f"{c.what()} exists, but Helm does not see it as its own",
+        "If the stored manifest lists it, it is the release's own, and it is safe to stamp it. Or "
+        "first upgrade to the same chart version with the existing values. Never delete it.",
+        (c.helm("get", "manifest"), *_stamp(c)),
+        tuple(notes),
+        "disruptive",
+    )
+
+
+def _values_source(c: Case) -> Advice:
+    assert c.subject
+    kind, name = c.subject.kind, c.subject.name
+    holders = c.setting.values_holders(kind)
+    other = next((held for held in holders if held != name), "")
+    target = f"{kind} {other}" if other else f"a {kind} with another name"
+    notes = [
+        "Do not mark it as Helm's: Helm would then overwrite its own input, and delete it on "
+        "uninstall. Flux 2.4 and later adopt it silently, to the same effect."
+    ]
+    if holders.get(name):
+        notes.append(
+            f"The text shows {name} with Helm's marks already. Renaming it in Git then lets Flux "
+            f"prune the chart's live {kind}: first annotate it "
+            "kustomize.toolkit.fluxcd.io/prune=disabled."
+        )
+    return Advice(
+        "values-source-owned",
+        f"{c.what()} is both the HelmRelease's valuesFrom source and an object of its chart",
+        f"Keep the two apart: point valuesFrom at {target}, and leave the name {name} to the "
+        "chart. Then reset the retries.",
+        (c.flux("reconcile", "helmrelease", "NAME", "--reset"),),
+        tuple(notes),
+    )
+
+
+def already_exists(c: Case) -> Advice:
+    if c.subject and c.subject.kind == "Namespace":
+        fix = (
+            "Have either the chart or --create-namespace make it, not both. Do not delete it, or "
+            "drop it from a live release's chart: that deletes everything in it."
+        )
+    else:
+        fix = "See who made it, and whether the chart renders it twice. Do not delete it unseen."
+    summary = f"{c.what()} already exists, so it cannot be created"
+    return Advice("ownership-unmanaged", summary, fix, (c.on("get", "-o", "yaml"),))
+
+
+def pending(c: Case) -> Advice:
+    return Advice(
+        "release-pending",
+        f"{_release(c)} is locked: another operation is running, or was cut off",
+        "Wait if a deploy is still running. If none is, `leadline check` prints how to mark the "
+        "pending revision failed. Never uninstall, or delete the release's Secrets or namespace.",
+        (c.helm("history"),),
+    )
+
+
+def no_deployed(c: Case) -> Advice:
+    return Advice(
+        "release-not-deployed",
+        f"{_release(c)} has no deployed revision to upgrade from",
+        "Check the name and namespace. If the history is empty, add --install. If the first "
+        "install failed, Helm 3.2.1 and later upgrade from that. Do not uninstall it.",
+        (c.helm("history"), "helm list --all-namespaces"),
+    )
+
+
+def name_in_use(c: Case) -> Advice:
+    return Advice(
+        "release-name-in-use",
+        f"{_release(c)} exists already, so it cannot be installed",
+        "Use `helm upgrade --install`, or another name. Under Terraform, import the release.",
+        (c.helm("history"),),
+    )
+
+
+def _release(c: Case) -> str:
+    return f"Release {c.cause.release.name}" if c.cause.release else "The release"
