@@ -71,7 +71,7 @@ _RELEASES = (
     rf'"HelmRelease": ?\{{"name": ?"{_RELEASE}", ?"namespace": ?"{_SPACE}"',
     rf'"HelmRelease", ?"name": ?"{_RELEASE}", ?"namespace": ?"{_SPACE}"',
     rf"\b(?i:helmrelease)/(?:{_SPACE}/)?{_RELEASE}",
-    rf"^(?:{_SPACE} )?{_RELEASE} (?:\d\S* |v\d\S* )?(?:False |True )?False \w",
+    rf"^(?:{_SPACE} )??{_RELEASE} (?:\d\S* |v\d\S* )?(?:False |True )?False \w",
 )
 _RELEASE_NAMESPACE = r'release-namespace"(?: must equal|: must be set to) "([\w-]+)"'
 _SERVICE = r"https://(?P<name>[\w-]+)\.(?P<namespace>[\w-]+)\.svc\b"

@@ -115,34 +115,36 @@ def _glue(record: str, lines: list[Line], first: int, at: int) -> str | None:
     # Terraform puts the place in its configuration between an error's heading and its detail.
     if _GOES_ON.match(text) or re.match(r' *\d+: resource "', before):
         return "\n"
-    left, right = re.split(r"[^A-Za-z]", before[-40:])[-1], re.split(r"[^A-Za-z]", text[:40])[0]
-    words = _vocabulary()
-    apart = left.lower() in words and right.lower() in words
-    if len(before) >= 30 and left and right and not apart and (left + right).lower() in words:
+    if text[:6] == before.strip()[:6]:
+        return None  # Two entries of one log.
+    if len(before) >= 30 and _breaks_a_word(record, before, text):
         return ""
     indent, margin = _indent(line), _indent(lines[first].text)
-    in_name = len(before) >= 30 and re.search(r'(?:^|[\s=(\[])"[^\s"]*$', record[-300:])
-    if in_name and re.match(r'[^\s"]*"', text):
-        return ""
+    left, right = _ends(before, text)
+    known = left in _vocabulary() and right in _vocabulary()
     # A terminal breaks every line at one width, wherever that falls.
-    neighbours = (len(line), len(lines[at - 2].text) if at - 2 >= first else 0)
-    if (
-        len(before) >= 40
-        and len(before) in neighbours
-        and indent == margin
-        and not text[0].isdigit()
-    ):
-        if not (apart or before[-1] in ':,;"' or text[0] == '"' or before[:4] == line[:4]):
-            return ""
-        return None if before[:4] == line[:4] else " "
+    widths = (80, len(line), len(lines[at - 2].text) if at - 2 >= first else 0)
+    if len(before) >= 40 and len(before) in widths and indent == margin:
+        return " " if known or before[-1] in ':,;"' or text[0] == '"' else ""
     if re.fullmatch(r"[\w -]{1,30}:", record) and not record.lower().startswith(("error", "mess")):
         return None  # A heading, or a YAML key with a block below it.
-    unfinished = before[-1] in ":,;\\" or (len(before) >= 40 and not text[0].isupper())
+    unfinished = before[-1] in ":,;\\" or (len(before) >= 40 and (known or not text[0].isupper()))
     if unfinished or (indent > margin and len(record) >= 10):
         return "" if re.search(r"\w[-/]$", before[-2:]) or re.match(r'[:,;]|"[\s:]', text) else " "
-    return (
-        " " if len(before) >= 40 and left in words and left.islower() and right in words else None
-    )
+    return None
+
+
+def _breaks_a_word(record: str, before: str, text: str) -> bool:
+    """Whether the break is within a quoted name, or within a word of the catalogue."""
+    if re.search(r'(?:^|[\s=(\[])"[^\s"]*$', record[-300:]) and re.match(r'[^\s"]*"', text):
+        return True
+    (left, right), words = _ends(before, text), _vocabulary()
+    return bool(left and right) and left + right in words and not {left, right} <= words
+
+
+def _ends(before: str, text: str) -> tuple[str, str]:
+    """The letters on each side of a break."""
+    return re.split("[^a-z]", before[-40:].lower())[-1], re.split("[^a-z]", text[:40].lower())[0]
 
 
 def _indent(line: str) -> int:

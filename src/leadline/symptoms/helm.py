@@ -56,6 +56,8 @@ RELEASE = (
     ),
     # storage/driver/driver.go
     Wording("no-deployed", "release-stuck", r'"(?P<release>[^"]+)" has no deployed releases'),
+    # kube/client.go
+    Wording("force-with-apply", "field-conflict", r"server-side apply and force replace together"),
     # action/validate.go
     Wording(
         "ownership",

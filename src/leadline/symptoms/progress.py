@@ -23,7 +23,7 @@ HOOK_FAILURES = (
         "hook-failed",
         r"\b[Jj]ob (?:\S+ )?failed: (?:BackoffLimit|Deadline)Exceeded|[:*] pod \S+ failed(?:$|\W)"
         r"|Job has reached the specified backoff limit|Job was active longer than specified"
-        r"|Helm test failed",
+        r"|Helm test failed|(?:Pre|Post)Sync hook \S* ?failed",
     ),
 )
 

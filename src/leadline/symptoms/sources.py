@@ -46,7 +46,7 @@ CHARTS = (
         "chart-source",
         r"found in (?:Chart|requirements)\.yaml,? but missing in charts/ directory"
         r"|lock file \(\w+\.lock\) is out of sync|no repository definition for"
-        r"|can't get a valid version for (?:repositories|dependency|\d+ subchart)",
+        r"|[Cc]an't get a valid version for (?:repositories|dependency|\d+ subchart)",
     ),
     # Helm's repo/index.go and registry/, and source-controller
     Wording(
@@ -69,6 +69,7 @@ CHARTS = (
         r'|failed to perform "\w+" on source|error fetching chart|invalid chart reference'
         r"|helm repos? \S+ (?:is|are) not permitted|repo \S+ is not permitted in project"
         r"|`helm (?:pull|fetch|registry|repo|dependency)[^`]*` failed|failed to pull artifact"
+        r"|failed to resolve URL of repo|unable to get (?:app details|tags|index)"
         r"|could not find protocol handler|[Nn]on-absolute URLs should be|invalid chart URL format"
         r"|manifest does not contain (?:a layer|minimum)|failed to (?:load|verify) artifact"
         r"|failed to checkout and determine revision|failed to determine artifact digest"

@@ -47,6 +47,11 @@ _BY_KIND: dict[str, _Adviser] = {
         "The values do not fit the chart's schema",
         "Correct the values that the message names. Skipping the schema would hide renamed keys.",
     ),
+    "force-with-apply": _fixed(
+        "force-with-apply",
+        "Helm applies this release server-side, which rules out --force",
+        "Leave --force out. To replace objects all the same, add --server-side=false.",
+    ),
     "write-race": _fixed(
         "unrecognised",
         "{} was changed by another writer at the same moment",

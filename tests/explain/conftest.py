@@ -1,0 +1,10 @@
+import io
+
+import pytest
+
+from leadline.flows.explain import explain
+
+
+@pytest.fixture
+def findings():
+    return lambda text, **options: explain(io.StringIO(text), **options).findings

@@ -1,0 +1,93 @@
+"""What counts as a failure, what goes under what, and what is never repeated."""
+
+import pytest
+
+from leadline.explain.diagnosis import diagnose_failures
+from leadline.model.report import ReleaseName
+
+UPGRADED = 'Release "shop" has been upgraded. Happy Helming!\nSTATUS: deployed\n'
+TIMEOUT = "Error: UPGRADE FAILED: context deadline exceeded\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        UPGRADED + "NOTES:\nThe selector is immutable and cannot be changed. See Chart.yaml.",
+        '"acme" already exists with the same configuration, skipping',
+        'W0102 03:04:05.6 7 warnings.go:70] would violate PodSecurity "restricted:latest": x',
+        "E0102 03:04:05.6 7 memcache.go:287] couldn't get resource list for metrics.k8s.io/v1beta1:"
+        " the server is currently unable to handle the request",
+        "ready.go:425: [debug] Deployment is not ready: web/shop. 0 out of 1 expected pods",
+        'client.go:486: [debug] Ignoring delete failure for "x": jobs.batch "x" not found',
+        'Error: table "orders" already exists\n' + UPGRADED,
+        "Warning  FailedScheduling  9s  default-scheduler  0/3 nodes are available\n" + UPGRADED,
+        "Normal  info  9m  helm-controller  HelmChart 'web/web-shop' is not ready\n"
+        "Warning  error  8m  helm-controller  Helm install failed: context deadline exceeded\n"
+        "Normal  info  2m  helm-controller  Helm install succeeded",
+        'if helm status shop 2>&1 | grep -q "has no deployed releases"; then',
+        '{"level":"info","msg":"reconciled","error":null}',
+    ],
+)
+def test_healthy_output_has_no_blocker(findings, text):
+    assert [finding for finding in findings(text) if finding.severity == "blocker"] == []
+
+
+def test_joined_errors_are_split(findings):
+    error = 'cannot patch "{0}" with kind Job: Job.batch "{0}" is invalid: spec: field is immutable'
+    found = findings(f"Error: UPGRADE FAILED: {error.format('a-1')} && {error.format('a-2')}")
+    assert [finding.subject.name for finding in found] == ["a-1", "a-2"]
+
+
+def test_a_timeout_goes_under_its_cause(findings):
+    (finding,) = findings(
+        f"{TIMEOUT}1m   Warning   FailedCreate   replicaset/shop-7d9c6b5f48   Error creating: pods "
+        '"shop-7d9c6b5f48-x2x4q" is forbidden: exceeded quota: team, requested: pods=1'
+    )
+    assert (finding.rule, str(finding.subject)) == ("quota-pods", "Deployment shop")
+    assert "context deadline exceeded" in finding.evidence[-1]
+
+
+def test_another_releases_timeout_stands_by_itself(findings):
+    found = findings(
+        "Helm upgrade failed for release web/shop with chart shop@1: context deadline exceeded\n"
+        'Helm upgrade failed for release web/blog with chart blog@1: namespaces "x" not found'
+    )
+    assert [finding.release.name for finding in found] == ["blog", "shop"]
+
+
+def test_other_programs_errors_do_not_explain_helms(findings):
+    found = findings(f'Error: table "orders" already exists\n{TIMEOUT}')
+    assert [finding.rule for finding in found] == ["wait-timeout"]
+
+
+def test_the_command_in_the_text_fills_the_remedy(findings):
+    (finding,) = findings(
+        "$ helm upgrade --install shop ./chart -n web\n"
+        "Error: UPGRADE FAILED: another operation (install/upgrade/rollback) is in progress"
+    )
+    assert finding.remedy.commands == ("helm history shop -n web",)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Error: failed to fetch https://ci:s3cr3t-value@charts.example/a.tgz : 401",
+        "Error: failed to fetch https://charts.example/a.tgz?sig=s3cr3t-value : 403",
+        "$ helm upgrade a ./a --set db.url=s3cr3t-value\nError: UPGRADE FAILED: bad s3cr3t-value",
+        'Error: UPGRADE FAILED: refused {"dbPassword":"s3cr3t-value"}',
+        "Error: UPGRADE FAILED: refused DB_PASSWORD=s3cr3t-value here",
+        "Error: UPGRADE FAILED: sent Authorization: Bearer s3cr3t-value",
+        'Error: UPGRADE FAILED: cannot patch "a" with kind Secret: {"data":{"x":"s3cr3t-value"}}',
+        "data:\n  x: czNjcjN0LXZhbHVl\nError: UPGRADE FAILED: could not use s3cr3t-value",
+    ],
+)
+def test_secrets_are_shown_only_on_request(findings, text):
+    assert "s3cr3t" not in repr(findings(text))
+    assert "s3cr3t" in repr(findings(text, show_secrets=True))
+
+
+def test_messages_known_to_be_failures_need_no_frame():
+    release = ReleaseName("shop", "web")
+    (finding,) = diagnose_failures(['services "shop" already exists', "RetriesExceeded"], release)
+    assert (finding.family, finding.release) == ("ownership", release)
+    assert [f.rule for f in diagnose_failures(["something odd"])] == ["unrecognised"]

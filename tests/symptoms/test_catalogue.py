@@ -1,0 +1,34 @@
+import pytest
+
+from leadline.symptoms import classify, recognise
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "the server is currently unable to handle the request",
+        "etcdserver: request timed out",
+        "context deadline exceeded",
+        "Too many requests, please try again later.",
+    ],
+)
+def test_a_server_that_did_not_judge_is_unknown_to_check(message):
+    assert classify(message).kind == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        ('execution error at (a/templates/b.yaml:1:2): "x" already exists', "template-fail"),
+        ('admission webhook "a" denied the request: field is immutable', "webhook-denied"),
+        ('Service "immutable" is invalid: spec.ports: Required value', "invalid"),
+    ],
+)
+def test_quoted_words_do_not_mislead(message, kind):
+    assert classify(message).kind == recognise(message, failed=True).kind == kind
+
+
+def test_everyday_words_count_only_in_a_failure():
+    message = '"acme" already exists'
+    assert recognise(message, failed=False).kind == "unknown"
+    assert recognise(message, failed=True).kind == "already-exists"
