@@ -122,3 +122,11 @@ def supplied_key_was_renamed(c):
 def supplied_key_moves_into_an_open_map(c):
     c.install(o.config_map(), values={"labels": {"team": "a"}}, flags=["--set=labels.team=b"])
     c.upgrade_to(o.config_map(), values={"labels": {}})
+
+
+@near_miss("values-obsolete")
+def supplied_keys_are_read_indirectly(c):
+    given = ["--set=log-level=debug,port=2"]
+    c.install(o.config_map(), values={"log-level": "info", "port": 1}, flags=given)
+    level, url = '{{ index .Values "log-level" }}', "{{ tpl .Values.url . }}"
+    c.upgrade_to(o.config_map(level=level, url=url), values={"url": "web:{{ .Values.port }}"})

@@ -2,7 +2,8 @@
 
 The key was probably renamed or moved, and the setting no longer has any effect. A key counts as
 known if the chart's defaults, schema or templates name it, or if it lies in a map that the chart
-leaves open, such as `podAnnotations: {}`.
+leaves open, such as `podAnnotations: {}`. Files and values count as templates, since `tpl` can
+render them.
 """
 
 import base64
@@ -10,12 +11,14 @@ import re
 from collections.abc import Iterator
 
 from leadline.model.evidence import Evidence
-from leadline.model.objects import entries, leaves
+from leadline.model.objects import entries, leaves, strings
 from leadline.model.release import Chart
 from leadline.rules.common import commands
 from leadline.rules.common.problem import Judgement, Problem, listed, manual
 
 FAMILY = "values-schema"
+
+_ALL_VALUES = re.compile(rb"\.Values(?:\.AsMap)?(?![\w.])")
 
 
 def judge(e: Evidence) -> Iterator[Judgement]:
@@ -24,10 +27,12 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         return
     templates = entries(old.record, "chart", "templates")
     old_text = b"".join(base64.b64decode(file.get("data") or "") for file in templates)
+    supplied_text = "\n".join(strings(new.config)).encode()
     obsolete = [
         ".".join(path)
         for path, _ in leaves(new.config)
-        if (_in_defaults(old.defaults, path) or _used(old_text, path)) and not _known(e.chart, path)
+        if (_in_defaults(old.defaults, path) or _used(old_text, path))
+        and not (_used(supplied_text, path) or _known(e.chart, path))
     ]
     if obsolete:
         yield Problem(
@@ -66,17 +71,23 @@ def _known(chart: Chart, path: tuple[str, ...]) -> bool:
             path[0] == key and _known(subchart, path[1:])
         ):
             return True
-    text = b"".join(data for name, data in chart.files.items() if name.startswith("templates/"))
+    files = (d for name, d in chart.files.items() if not name.endswith((".md", "values.yaml")))
+    text = b"\n".join([*files, *(default.encode() for default in strings(chart.defaults))])
+    for alias in set(re.findall(rb"(\$\w+) *:?= *\$?" + _ALL_VALUES.pattern, text)):
+        text = text.replace(alias + b".", b".Values.")
     schema = chart.files.get("values.schema.json", b"")
     if _used(text, path) or all(f'"{key}"'.encode() in schema for key in path):
+        return True
+    # `index`, `get` and `dig` take the key as a string.
+    quoted = f'"{path[0]}"'.encode()
+    if any(quoted in line and _ALL_VALUES.search(line) for line in text.splitlines()):
         return True
     # A template can take a whole parent map: to print it, or to hand it to `with` or a helper.
     for depth in range(1, len(path)):
         parent = rb"\.Values\." + re.escape(".".join(path[:depth]).encode()) + rb"(?![\w.])"
         for line in re.findall(rb"[^\n]*" + parent + rb"[^\n]*\n?[^\n]*\n?[^\n]*", text):
-            if (
-                re.search(rb"toYaml|toJson|range|merge|include", line)
-                or f".{path[depth]}".encode() in text
+            if re.search(rb"toYaml|toJson|range|merge|include", line) or any(
+                f"{mark}{path[depth]}".encode() in text for mark in '."'
             ):
                 return True
     return False
