@@ -78,6 +78,9 @@ def test_the_command_in_the_text_fills_the_remedy(findings):
         "Error: UPGRADE FAILED: refused DB_PASSWORD=s3cr3t-value here",
         "Error: UPGRADE FAILED: sent Authorization: Bearer s3cr3t-value",
         'Error: UPGRADE FAILED: cannot patch "a" with kind Secret: {"data":{"x":"s3cr3t-value"}}',
+        'Error: cannot patch "a" with kind Secret: "" is invalid: patch: Invalid value: '
+        '"{"metadata":{"annotations":{"x":"s3cr3t-value"}}}": cannot unmarshal number',
+        'Error: failed parsing --set data: key "s3cr3t-value" has no value',
         "data:\n  x: czNjcjN0LXZhbHVl\nError: UPGRADE FAILED: could not use s3cr3t-value",
     ],
 )

@@ -1,6 +1,7 @@
 """`leadline explain`."""
 
 import io
+import sys
 from typing import BinaryIO
 
 import click
@@ -23,7 +24,7 @@ def explain(
     """
     from leadline.flows import explain as flow
 
-    stream = file or click.get_binary_stream("stdin")
+    stream = file or sys.stdin.buffer
     if file is None and stream.isatty():
         click.echo("Paste the output, then press Ctrl-D.", err=True)
     text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")

@@ -1,7 +1,6 @@
 """Folds sightings into causes: repeats are counted, and symptoms go under what explains them."""
 
 import re
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from leadline.explain import names
@@ -27,6 +26,8 @@ _ECHOES = (
     _STATES,
 )
 _DEPTH = {kind: depth for depth, kinds in enumerate(_ECHOES, 1) for kind in kinds}
+_COMPARED = 100
+"""More causes of one kind than a report lists. Comparing them all would take quadratic time."""
 _ALIAS = {"resource-conflict": "ownership"}
 # What keeps a hook's Pod from being created at all.
 _STOPS_PODS = ("quota", "admission-denied")
@@ -79,7 +80,7 @@ def causes(seen: list[Sighting], messages: list[Message], setting: Setting) -> l
     for cause in sorted(
         found, key=lambda c: (c.depth, c.symptom.kind == "values-reference", c.voice)
     ):
-        if root := next((root for root in roots if _explains(root, cause)), None):
+        if root := next((root for root in roots[:_COMPARED] if _explains(root, cause)), None):
             root.echoes.append(cause)
         elif _stands_alone(cause):
             roots.append(cause)
@@ -116,14 +117,14 @@ def _has_reason(sighting: Sighting) -> bool:
 
 
 def _repeats_folded(seen: list[Sighting]) -> list[Cause]:
-    groups: dict[Hashable, list[Cause]] = {}
+    groups: dict[str, list[Cause]] = {}
     # The fullest telling first, so that one cut short finds it.
     described = [(s, names.subject_of(s.symptom)) for s in seen]
     described.sort(key=lambda pair: (not (pair[1] and pair[1].name), not pair[0].symptom.fields))
     for sighting, subject in described:
         cause = Cause([sighting], subject, names.release_in(sighting.message.record))
         group = groups.setdefault(_ALIAS.get(sighting.symptom.kind, sighting.symptom.kind), [])
-        if same := next((other for other in group if _is_repeat(other, cause)), None):
+        if same := next((other for other in group[:_COMPARED] if _is_repeat(other, cause)), None):
             same.seen.append(sighting)
             same.release = same.release or cause.release
         else:

@@ -26,7 +26,10 @@ _FIELD = re.compile(
 )
 # The server prints a whole Go value, which can hold anything, before its reason.
 _DUMP = re.compile(r"(?<=Invalid value: )(?:[&\[\]\w.]*\{|map\[).{60,}[}\]](?=: \w)")
-_PATCH = re.compile(r"(?<=error when applying patch: )\{.*\}(?= to: )")
+_PATCH = re.compile(
+    r"(?<=error when applying patch: )\{(?:.*\}(?= to: )|.*)"
+    r'|(?<=patch: Invalid value: ")(?:.*[}\]](?=": )|.*)'
+)
 _K3S = (
     "Under k3s's default failurePolicy, reinstall, the next attempt uninstalls a failed release. "
     "Set failurePolicy: abort if it holds data."

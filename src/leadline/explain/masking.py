@@ -33,7 +33,9 @@ _SHAPES = (
     # Decoders and validators quote the document, or the value, that they stumble over.
     r"(?<=\.\.\.\|).*?(?=\|\.\.\.|$)",
     r"(?<=': )'.*?'(?= (?:does not match pattern|is not valid))",
-    r"""(?:(?<=[Dd]ata":)|(?<=[Dd]ata:)|(?<=[Dd]ata": ))(?:\{|map\[).*?(?:[}\]]|$)""",
+    r'\b(?:data|stringData)"?: ?(?:\{|map\[).*?(?:[}\]]|$)',
+    # A comma in a --set value makes a key of the value's remainder.
+    r'(?<=data: key ")[^"]*(?=" has no value)',
     r"(?<=valueUnstructured\{Value:)[^}]*",
 )
 _SECRET_DATA = re.compile(r"^( *)(?:data|stringData):\n((?:\1 .*\n){1,200})", re.M)

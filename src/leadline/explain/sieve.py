@@ -66,7 +66,7 @@ class Sieve:
         wanted = {shape: cue for cue in open_cues for shape in distinct if cue in shape}
         crowded = _with_any(distinct - wanted.keys(), set(cues).difference(open_cues))
         for line, shape in zip(block.split(b"\n"), shapes, strict=True):
-            alike = self._alike.get(shape, ())
+            alike = self._alike.get(shape, [])
             cue = wanted.get(shape)
             if len(alike) == _ALIKE:
                 alike[-1].count += 1

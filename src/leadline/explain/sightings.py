@@ -36,6 +36,7 @@ _DEPLOYER = re.compile(
     r'(?:UPGRADE|INSTALLATION|INSTALL|ROLLBACK) FAILED|msg="(?:upgrade|install) failed'
     r'|[Rr]elease "?\S+ failed[:,]|Upgrade "\S+" failed|cannot patch "|unable to build kubernetes'
     r"|failed to (?:create resource|replace object|install CRD)|error validating data"
+    r"|-(?:install|upgrade) hooks failed: "
     # Flux and Fleet
     r"|[Hh]elm (?:install|upgrade|rollback|test|uninstall|release|sync) failed|dry-run failed"
     r"|(?:Install|Upgrade|Artifact|Reconciliation|Build)Failed [\w\"']+ |apply failed:"

@@ -45,6 +45,7 @@ _STARTS = re.compile(
 _GOES_ON = re.compile(
     r"[*-] |&& |with helm_release|ensure CRDs|Unable to continue|(?:for|to|Resource|Name): [\"']"
 )
+_SENTENCE = re.compile(r"[A-Z](?!hart\.yaml)")
 _SEPARATOR = re.compile(
     r" && |\n(?=Error: |Last Helm logs|err \d+:)|(?<!occurred:)(?<!\s)\s+\* (?=\S)"
     r"|, ?(?=resource mapping not found|unable to recognize \"|error (?:when \w+ing|validating) \""
@@ -128,7 +129,7 @@ def _glue(record: str, lines: list[Line], first: int, at: int) -> str | None:
         return " " if known or before[-1] in ':,;"' or text[0] == '"' else ""
     if re.fullmatch(r"[\w -]{1,30}:", record) and not record.lower().startswith(("error", "mess")):
         return None  # A heading, or a YAML key with a block below it.
-    unfinished = before[-1] in ":,;\\" or (len(before) >= 40 and (known or not text[0].isupper()))
+    unfinished = before[-1] in ":,;\\" or (len(before) >= 40 and not _SENTENCE.match(text))
     if unfinished or (indent > margin and len(record) >= 10):
         return "" if re.search(r"\w[-/]$", before[-2:]) or re.match(r'[:,;]|"[\s:]', text) else " "
     return None

@@ -129,6 +129,7 @@ CONNECTIONS = (
         r"(?:dial tcp|net/http|x509|tls|(?:unexpected )?EOF|read tcp|http2|proxyconnect)"
         r"|http2: client connection lost|etcdserver: (?:leader changed|request timed out|no leader)"
         r'|the server is currently unable to handle the request|context "[^"]+" does not exist'
-        r"|failed to (?:query with labels|list): Unauthorized|error loading config file",
+        r"|failed to (?:query with labels|list|create|get \S+): (?:Unauthorized|context deadline)"
+        r"|error loading config file",
     ),
 )

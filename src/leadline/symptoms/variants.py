@@ -48,7 +48,7 @@ RENDERING = (
         r'|template: \S+:\d+|function "\w+" not defined|YAML parse error',
     ),
     Wording("values-schema", "values-schema", r"values don.{1,2}t meet the specifications"),
-    Wording("kube-version", "kube-version", r"[Cc]hart requires kube(?:rnetes)?Version"),
+    Wording("kube-version", "kube-version", r"[Cc]hart requires .?kube(?:rnetes)?Version"),
 )
 
 RELEASE = (
@@ -131,7 +131,11 @@ REFUSALS = (
     ),
     # kubectl, Argo CD and Helm 2 put these around the server's message, or in its place.
     Wording("immutable", "immutable-field", r"field is immutable|updates to statefulset spec for"),
-    Wording("field-conflict", "field-conflict", r"conflict occurred while applying object"),
+    Wording(
+        "field-conflict",
+        "field-conflict",
+        r'conflict occurred while applying object|conflicts? with "[^"]+" using [\w./]+:',
+    ),
     Wording("too-large", "release-too-large", r"sh\.helm\.release\S+ is invalid: .{0,20}Too long"),
     Wording(
         "invalid",
