@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from leadline.explain import names
 from leadline.explain.setting import Setting
@@ -58,6 +59,11 @@ class Cause:
     @property
     def times(self) -> int:
         return sum(sighting.message.times for sighting in self.seen)
+
+    @cached_property
+    def ending(self) -> str:
+        """Its last letters, which stay the same whatever a tool puts before a message."""
+        return re.sub(r"[\W\d]", "", self.symptom.text)[-40:]
 
     @property
     def depth(self) -> int:
@@ -141,8 +147,7 @@ def _is_repeat(one: Cause, other: Cause) -> bool:
         a, b = one.subject, other.subject
         pairs += [(a.name, b.name), (a.kind, b.kind), (a.namespace, b.namespace)]
     if one.symptom.kind == "unknown":
-        ends = [re.sub(r"[\W\d]", "", cause.symptom.text)[-40:] for cause in (one, other)]
-        return ends[0].endswith(ends[1]) or ends[1].endswith(ends[0])
+        return one.ending.endswith(other.ending) or other.ending.endswith(one.ending)
     return all(a == b or not (a and b) for a, b in pairs) and _one_release(one, other)
 
 

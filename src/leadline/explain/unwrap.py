@@ -30,7 +30,7 @@ _PLAIN = str.maketrans(
         "\0": "",
     }
 )
-_ESCAPE = re.compile(r"""\\+(?:u00([2-7][0-9a-fA-F])|([nrt"'/]))""")
+_ESCAPE = re.compile(r"""(?<!\\)\\++(?:u00([2-7][0-9a-fA-F])|([nrt"'/]))""")
 _LINK = re.compile(r"\[(https?://[^\]\s]+)\]\([^)\s]+\)")
 _ENTITY = re.compile(r"&(?:quot|amp|lt|gt|#\d{2,3});")
 _BLOB = re.compile(r"(?<!\S)(\S{300})\S{60,}(\S{40})")

@@ -28,7 +28,7 @@ WEBHOOKS = (
     Wording(
         "webhook-tls",
         "webhook-tls",
-        rf"{_CALLING}.*?"
+        rf"{_CALLING}.{{0,1000}}?"
         r"(?P<message>(?:x509|tls): .*|server gave HTTP response.*|unable to (?:load|parse).*)",
     ),
     Wording("webhook-unreachable", "webhook-unreachable", rf"{_CALLING}: (?P<message>.*)"),

@@ -122,7 +122,7 @@ REFUSALS = (
     Wording(
         "webhook-tls",
         "webhook-tls",
-        r"(?:failed calling|failed to call) (?:admission )?webhook.*?(?:x509|tls): ",
+        r"(?:failed calling|failed to call) (?:admission )?webhook.{0,600}?(?:x509|tls): ",
     ),
     Wording(
         "webhook-unreachable",
