@@ -94,8 +94,9 @@ DOWNLOADS = (
         "chart-unfetched",
         "chart-source",
         r"failed to (?:authorize|do request|resolve reference)|pull access denied"
-        r"|unexpected status (?:code |from \w+ request)|/v2/\S{1,300}/(?:manifests|tags)/|/index\.yaml"
-        r"|\.tgz\b|failed to fetch (?:anonymous|oauth) token|/[\w.-]+:[\w.+-]+: not found",
+        r"|unexpected status (?:code |from \w+ request)|/v2/\S{1,300}/(?:manifests|tags)/"
+        r"|/index\.yaml|\.tgz\b"
+        r"|failed to fetch (?:anonymous|oauth) token|/[\w.-]+:[\w.+-]+: not found",
     ),
 )
 
