@@ -9,13 +9,15 @@ import click
 
 from leadline.cli.check import check
 from leadline.cli.demo import demo
+from leadline.cli.doctor import doctor
 from leadline.cli.explain import explain
 from leadline.cli.rules import rules
 from leadline.model.errors import LeadlineError
 
 
 @click.group(
-    commands=[check, explain, rules, demo], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[check, explain, doctor, rules, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="leadline")
 def leadline() -> None:

@@ -1,7 +1,7 @@
 """Turns what the rules found into a report that is safe to show."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, get_args
 
 from leadline.flows.judging import Found
@@ -56,7 +56,7 @@ def publish(session: Session, examined: Examined, disclosure: Disclosure) -> Rep
             release=release,
             subject=problem.subject,
             summary=redactor.clean(problem.summary),
-            evidence=tuple(_cut(redactor.clean(line, rule.family)) for line in problem.evidence),
+            evidence=tuple(cut(redactor.clean(line, rule.family)) for line in problem.evidence),
             location=_location(e, problem),
             remedy=Remedy(
                 safety=problem.fix.safety,
@@ -67,10 +67,9 @@ def publish(session: Session, examined: Examined, disclosure: Disclosure) -> Rep
         )
         for rule, problem in examined.found
     ]
-    severities, families = get_args(Severity), get_args(Family)
-    findings.sort(key=lambda f: (severities.index(f.severity), families.index(f.family)))
+    findings = in_order(findings)
     unchecked = [
-        Unchecked(item.what, _cut(redactor.clean(item.why)), item.decisive)
+        Unchecked(item.what, cut(redactor.clean(item.why)), item.decisive)
         for item in sorted(dict.fromkeys(examined.unchecked), key=lambda item: not item.decisive)
     ]
     return Report(
@@ -84,13 +83,18 @@ def publish(session: Session, examined: Examined, disclosure: Disclosure) -> Rep
     )
 
 
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    severities, families = get_args(Severity), get_args(Family)
+    return sorted(findings, key=lambda f: (severities.index(f.severity), families.index(f.family)))
+
+
 def verdict_of(findings: list[Finding], unchecked: list[Unchecked]) -> Verdict:
     if any(finding.severity == "blocker" for finding in findings):
         return "fail"
     return "unknown" if any(item.decisive for item in unchecked) else "pass"
 
 
-def _cut(text: str) -> str:
+def cut(text: str) -> str:
     """Some messages quote a whole object, and give the reason at the end."""
     half = _MAX_LINE // 2
     return text if len(text) <= _MAX_LINE else f"{text[:half]} … {text[-half:]}"

@@ -22,15 +22,15 @@ _LOGIN = re.compile(r"(?<=://)[^/@\s:]*:[^/@\s]+(?=@)")
 _QUOTED_BY_SCHEMA = re.compile(r"(?<=': )'.*'(?= (?:does not match pattern|is not valid))")
 
 
-class Redactor:
-    def __init__(self, evidence: Evidence, values_files: list[bytes], show_secrets: bool) -> None:
-        self._evidence = evidence
-        self._values_files = values_files
-        self._show = show_secrets
+class Masks:
+    """For the secrets in some objects and supplied values. `names` are never masked."""
+
+    def __init__(self, objects: list[Json], supplied: list[Any], names: set[str]) -> None:
+        self._objects = objects
+        self._supplied = supplied
+        self._names = names
 
     def clean(self, text: str, family: Family | None = None) -> str:
-        if self._show:
-            return text
         for secret in self._secrets:
             if secret in text:
                 text = (
@@ -42,6 +42,43 @@ class Redactor:
                 if value in text:
                     text = _words(text, value)
         return _LOGIN.sub(MASK, text)
+
+    @cached_property
+    def _supplied_strings(self) -> list[str]:
+        return self._maskable(strings(self._supplied))
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        found = list(_sensitive(self._supplied))
+        for obj in self._objects:
+            ref, body = Ref.of(obj), fields.content(obj)
+            for path, _, value in fields.differences(None, body):
+                if not isinstance(value, bool) and fields.is_hidden(ref, path):
+                    found.append(str(value))
+                    if ref.kind == "Secret" and path.startswith("data"):
+                        with suppress(ValueError):
+                            found.append(base64.b64decode(str(value)).decode())
+        return self._maskable(form for secret in found for form in _forms(secret))
+
+    def _maskable(self, candidates: Iterable[str]) -> list[str]:
+        """Longest first. Masking an object's own name would only give away that it is a value."""
+        names = {Ref.of(obj).name for obj in self._objects} | self._names
+        kept = (
+            {text for text in candidates if len(text) >= _SHORTEST}
+            - names
+            - {"true", "false", "null"}
+        )
+        return sorted(kept, key=lambda text: (-len(text), text))
+
+
+class Redactor:
+    def __init__(self, evidence: Evidence, values_files: list[bytes], show_secrets: bool) -> None:
+        self._evidence = evidence
+        self._values_files = values_files
+        self._show = show_secrets
+
+    def clean(self, text: str, family: Family | None = None) -> str:
+        return text if self._show else self._masks.clean(text, family)
 
     def value(self, ref: Ref, path: str, value: Any) -> str | None:
         text = fields.shown(value)
@@ -78,32 +115,9 @@ class Redactor:
         return found
 
     @cached_property
-    def _supplied_strings(self) -> list[str]:
-        return self._maskable(strings(self._supplied))
-
-    @cached_property
-    def _secrets(self) -> list[str]:
-        found = list(_sensitive(self._supplied))
-        for obj in self._objects:
-            ref, body = Ref.of(obj), fields.content(obj)
-            for path, _, value in fields.differences(None, body):
-                if not isinstance(value, bool) and fields.is_hidden(ref, path):
-                    found.append(str(value))
-                    if ref.kind == "Secret" and path.startswith("data"):
-                        with suppress(ValueError):
-                            found.append(base64.b64decode(str(value)).decode())
-        return self._maskable(form for secret in found for form in _forms(secret))
-
-    def _maskable(self, candidates: Iterable[str]) -> list[str]:
-        """Longest first. Masking an object's own name would only give away that it is a value."""
+    def _masks(self) -> Masks:
         intent = self._evidence.intent
-        names = {Ref.of(obj).name for obj in self._objects} | {intent.release, intent.namespace}
-        kept = (
-            {text for text in candidates if len(text) >= _SHORTEST}
-            - names
-            - {"true", "false", "null"}
-        )
-        return sorted(kept, key=lambda text: (-len(text), text))
+        return Masks(self._objects, self._supplied, {intent.release, intent.namespace})
 
 
 def _words(text: str, word: str) -> str:

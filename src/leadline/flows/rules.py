@@ -7,12 +7,16 @@ from leadline.explain.pages import PAGES, Page
 from leadline.model.errors import LeadlineError
 from leadline.model.report import Family
 from leadline.rules import all_rules
+from leadline.rules.health import health_rules
 
 
 def pages(name: str | None = None) -> list[Page]:
     """All rules by family; or the one with this name, or else those of this family."""
     known = {page.name: page for page in PAGES}
     known |= {rule.name: Page(rule.name, rule.family, rule.page) for rule in all_rules().values()}
+    for rule in health_rules().values():
+        earlier = f"{known[rule.name].page}\n\nIn doctor: " if rule.name in known else ""
+        known[rule.name] = Page(rule.name, rule.family, earlier + rule.page)
     rules = sorted(known.values(), key=lambda rule: get_args(Family).index(rule.family))
     if name is None:
         return rules

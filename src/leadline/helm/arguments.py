@@ -90,7 +90,7 @@ def intent_of(flags: Sequence[Flag], positionals: Sequence[str]) -> Intent:
             f"expected RELEASE and CHART, but got {len(positionals)} arguments"
             + hint * (len(positionals) > 2)
         )
-    others = tuple(flag for flag in flags if flag.name not in (*_CONNECTION, _INSECURE))
+    others = tuple(flag for flag in flags if not is_connection(flag))
     for flag in others:
         # A connection flag of some later Helm could lead around the proxy.
         if flag.name.startswith("kube-"):
@@ -103,6 +103,10 @@ def intent_of(flags: Sequence[Flag], positionals: Sequence[str]) -> Intent:
         connection=connection_of(flags),
         timeout=timeouts[-1] if timeouts else 300.0,
     )
+
+
+def is_connection(flag: Flag) -> bool:
+    return flag.name in (*_CONNECTION, _INSECURE)
 
 
 def connection_of(flags: Sequence[Flag]) -> ConnectionFlags:

@@ -70,6 +70,12 @@ def resolve(
     )
 
 
+def context_names(flags: ConnectionFlags, env: Mapping[str, str]) -> list[str]:
+    if names := sorted(load(_files(flags, env), blend=False).contexts):
+        return names
+    raise LeadlineError("the kubeconfig has no contexts")
+
+
 def _with_variables(flags: ConnectionFlags, env: Mapping[str, str]) -> ConnectionFlags:
     """A variable is its flag's default, so even an empty flag hides it."""
     groups = env.get("HELM_KUBEASGROUPS", "").strip(", ")

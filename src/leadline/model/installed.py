@@ -11,7 +11,7 @@ from leadline.model.manifest import objects_in, parts, placed
 from leadline.model.objects import Json, Ref, dig, entries, mapping
 from leadline.model.release import Document, Release
 
-_WORD = r"""(?:([A-Za-z][\w./:-]*)|"([\w./:-]+)"|'([\w./:-]+)')[ ]*\r?$"""
+_WORD = r"""(?:(?!(?i:null)\b)([A-Za-z][\w./:-]*)|"([\w./:-]+)"|'([\w./:-]+)')[ ]*\r?$"""
 _TOP_LEVEL = re.compile(rf"\n(apiVersion|kind): +{_WORD}", re.MULTILINE)
 _METADATA = re.compile(r"\nmetadata: *\r?(\n( +)\w.*(?:\n(?:[ #\r].*)?)*)")
 
@@ -74,7 +74,9 @@ def read_revision(stored: Json, discovery: Discovery) -> Revision:
                 ref = placed(body, namespace, discovery)
                 yield Document(ref, body if ref.kind == "Secret" else {})
 
-    hooks = [(hook, doc) for hook in entries(whole, "hooks") for doc in documents(hook.get("manifest"))]
+    hooks = [
+        (hook, doc) for hook in entries(whole, "hooks") for doc in documents(hook.get("manifest"))
+    ]
     info = {key: dig(whole, "info", key) for key in ("status", "description", "last_deployed")}
     kept = {key: whole.get(key) for key in ("version", "config", "apply_method")}
     return Revision(
@@ -101,7 +103,8 @@ def _outlines(part: str) -> Iterator[Json]:
     """Parsing all YAML would take most of a run. A plainly written head is read directly."""
     text = f"\n{part}"
     top = [(key, "".join(value)) for key, *value in _TOP_LEVEL.findall(text)]
-    head, block = dict(top), _METADATA.search(text)
+    head = dict(top)
+    block = _METADATA.search(text) if text.count("\nmetadata:") == 1 else None
     if block and len(top) == len(head) == 2 and not head["kind"].endswith(("List", "Secret")):
         lines = re.findall(rf"\n{block[2]}(name|namespace|[^\w\s#].*?):(.*)", block[1])
         words = {key: re.match(rf" +{_WORD}", value) for key, value in lines}

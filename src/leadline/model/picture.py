@@ -1,4 +1,4 @@
-"""What `doctor` has read of one cluster. Asking for what is not there yet is how a rule orders it."""
+"""What `doctor` has read of one cluster. A rule orders more by asking for it."""
 
 from datetime import datetime
 from typing import Any

@@ -64,6 +64,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     rule: str
     family: Family
     severity: Severity
+    context: str | None = None
+    """Its cluster, in a report about several."""
     release: ReleaseName | None = None
     subject: Ref | None = None
     summary: str
@@ -97,14 +99,31 @@ class ClusterName(Struct, frozen=True):
     version: str
 
 
+class Link(Struct, frozen=True):
+    """A row of the tree that leads from what fails down to the root causes."""
+
+    depth: int
+    subject: Ref
+    status: str
+    causes: tuple[str, ...]
+    """The rules of the root causes that lie here."""
+    repeated: bool = False
+    """An earlier row has it already, with all that is beneath it."""
+    context: str | None = None
+
+
 class Report(Struct, frozen=True, kw_only=True):
     schema: int = 1
     verdict: Verdict
-    basis: Literal["cluster", "text"] = "cluster"
-    """What was examined. Of a text, `pass` says only that it shows no failure."""
+    basis: Literal["cluster", "text", "state"] = "cluster"
+    """What was examined. Of a text, `pass` says only that it shows no failure; of a
+    cluster's state, that nothing in it fails now."""
     release: ReleaseName | None = None
     cluster: ClusterName | None = None
+    clusters: tuple[ClusterName, ...] = ()
+    """In place of `cluster`, in a report about several."""
     helm: str | None = None
     findings: tuple[Finding, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     changes: tuple[Change, ...] = ()
+    chain: tuple[Link, ...] = ()

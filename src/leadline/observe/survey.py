@@ -67,7 +67,9 @@ class Surveyor:
     def _objects(self, queries: list[Read]) -> _Answers:
         discovery, first = self.picture.discovery, queries[0].ref
         if not (kind := discovery.nearest(first)):
-            return dict.fromkeys(queries, _SILENT if first.api_version in discovery.silent else _ABSENT)
+            return dict.fromkeys(
+                queries, _SILENT if first.api_version in discovery.silent else _ABSENT
+            )
         if len(queries) <= FEW:
             return {query: self._object(kind, query) for query in queries}
         answers: _Answers = {}

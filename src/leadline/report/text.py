@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from click import style
 
 from leadline.model.report import Change, Finding, Remedy, Report, Unchecked
+from leadline.report.tree import tree
 
 _MARKS = {"blocker": ("✗", "red"), "warning": ("!", "yellow"), "note": ("·", "cyan")}
 _ACTIONS = {
@@ -39,6 +40,7 @@ def as_text(report: Report) -> str:
     """With colour codes, which `click.echo` strips where they are not wanted."""
     sections = [
         _heading(report),
+        tree(report.chain, _one_line),
         *map(_finding, report.findings),
         _changes(report.changes),
         _unchecked(report.unchecked),
@@ -63,7 +65,7 @@ def _heading(report: Report) -> Iterator[str]:
     if report.release:
         release = f"Release {report.release.name} in namespace {report.release.namespace}"
         yield _one_line(release + (f", with Helm {report.helm}" if report.helm else ""))
-    if cluster := report.cluster:
+    for cluster in filter(None, (report.cluster, *report.clusters)):
         yield _one_line(
             f"Context {cluster.context}: {cluster.server}, Kubernetes {cluster.version}"
         )
@@ -71,7 +73,8 @@ def _heading(report: Report) -> Iterator[str]:
 
 def _finding(finding: Finding) -> Iterator[str]:
     mark, colour = _MARKS[finding.severity]
-    headline = style(_one_line(finding.summary), bold=True)
+    context = f"[{finding.context}] " if finding.context else ""
+    headline = style(_one_line(context + finding.summary), bold=True)
     yield f"{style(mark, colour, bold=True)} {headline}   {style(finding.rule, dim=True)}"
     if place := finding.location:
         yield style(_one_line(f"  {place.file}:{place.line}"), dim=True)
@@ -131,6 +134,11 @@ def _verdict(report: Report) -> str:
             "yellow",
         ),
     }[report.verdict]
+    if report.basis == "state" and report.verdict != "unknown":
+        failed = report.verdict == "fail"
+        words = (
+            "FAIL: Helm or a controller fails" if failed else "PASS: nothing that was read fails"
+        )
     if report.basis == "text":
         failed = report.verdict == "fail"
         words = "FAIL: the text shows a failure" if failed else "No failure found in this text"

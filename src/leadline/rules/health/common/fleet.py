@@ -1,0 +1,147 @@
+"""Fleet: a GitRepo, HelmOp or ManagedChart makes Bundles, and those BundleDeployments."""
+
+import re
+
+from leadline.model.installed import release_ref
+from leadline.model.objects import Json, Ref, dig, entries, mapping
+from leadline.model.picture import Picture
+from leadline.rules.common.selectors import labels_of, selects
+from leadline.rules.health.common.unit import (
+    Controller,
+    Lookup,
+    State,
+    Unit,
+    condition,
+    elsewhere,
+    holds,
+    said,
+)
+
+FLEET = "fleet.cattle.io"
+RANCHER = "management.cattle.io"
+_LABELS = {"GitRepo": f"{FLEET}/repo-name", "HelmOp": f"{FLEET}/fleet-helm-name"}
+_BUNDLE = (f"{FLEET}/bundle-namespace", f"{FLEET}/bundle-name")
+
+
+def _made_by(p: Picture, ref: Ref, find: Lookup) -> tuple[Ref, ...]:
+    """Indexed once, since a fleet has as many BundleDeployments as Bundles times clusters."""
+    if _made_by not in p.derived:
+        index: dict[tuple[object, ...], list[Ref]] = {}
+        for child, obj in find(FLEET, "BundleDeployment").items():
+            index.setdefault(("Bundle", *map(labels_of(obj).get, _BUNDLE)), []).append(child)
+        for child, obj in find(FLEET, "Bundle").items():
+            makers = {kind: labels_of(obj).get(label) for kind, label in _LABELS.items()}
+            makers["ManagedChart"] = child.name[4:] if child.name.startswith("mcc-") else None
+            makers |= {
+                o["kind"]: o.get("name") for o in entries(obj, "metadata", "ownerReferences")
+            }
+            for kind, name in makers.items():
+                index.setdefault((kind, child.namespace, name), []).append(child)
+        p.derived[_made_by] = index
+    return tuple(p.derived[_made_by].get((ref.kind, ref.namespace, ref.name), ()))
+
+
+def _values(ref: Ref, obj: Json, helm: Json) -> tuple[Ref, ...]:
+    """Newer Fleets move the values into a Secret of the object's own name."""
+    own = [Ref("v1", "Secret", ref.namespace, ref.name)] if dig(obj, "spec", "valuesHash") else []
+    named = [
+        Ref("v1", kind, str(source.get("namespace") or ref.namespace), str(source.get("name")))
+        for entry in entries(helm, "valuesFrom")
+        for kind, field in (("Secret", "secretKeyRef"), ("ConfigMap", "configMapKeyRef"))
+        if (source := mapping(entry, field))
+    ]
+    return (*own, *named)
+
+
+def _summarising(p: Picture, obj: Json, find: Lookup) -> Unit:
+    ref, ready = Ref.of(obj), condition(obj, "Ready")
+    children = _made_by(p, ref, find)
+    counts, text = mapping(obj, "status", "summary"), str(ready.get("message") or "")
+    # Its own failures, such as a clone's, are not in the form of a summary.
+    own = [condition(obj, "Stalled")] if holds(obj, "Stalled") else []
+    own += [
+        condition(obj, t) for t in ("Accepted", "GitPolling", "Defined") if holds(obj, t, "False")
+    ]
+    summary = re.search(r"\b([A-Z]\w+)\(\d+\) \[", text)
+    state: State = "ok"
+    if own or counts.get("errApplied") or re.search(r"ErrApplied\(|not installed: ", text):
+        state = "failed"
+    elif ready.get("status") == "False":
+        passing = summary or any(counts.get(key) for key in ("notReady", "modified", "waitApplied"))
+        state = "working" if passing else "failed"
+    helm = mapping(obj, "spec", "helm")
+    return Unit(
+        ref=ref,
+        state=state,
+        status=summary[1] if summary and not own else "Ready" if state == "ok" else "not ready",
+        messages=said(*own) or said(ready),
+        parts=children,
+        waits_on=() if own else children,
+        mirrors=not own,
+        values=(helm.get("values"), dig(obj, "spec", "values")),
+        sources=_values(ref, obj, helm),
+    )
+
+
+def _release(obj: Json) -> Ref | None:
+    labels = labels_of(obj)
+    cluster = (labels.get(f"{FLEET}/cluster-namespace"), labels.get(f"{FLEET}/cluster"))
+    if cluster != ("fleet-local", "local"):
+        return None
+    if match := re.fullmatch(r"([^/]+)/([^:]+):\d+", str(dig(obj, "status", "release"))):
+        return release_ref(match[1], match[2])
+    options = mapping(obj, "spec", "options")
+    namespace = options.get("namespace") or options.get("defaultNamespace") or "default"
+    return release_ref(str(namespace), str(dig(options, "helm", "releaseName") or Ref.of(obj).name))
+
+
+def _deployment(p: Picture, obj: Json, find: Lookup) -> Unit:
+    ref, release = Ref.of(obj), _release(obj)
+    applied = dig(obj, "status", "appliedDeploymentID") == dig(obj, "spec", "deploymentID")
+    # `Installed` is left over from an earlier attempt until the current one has been applied.
+    kinds = ("Deployed", "Installed") if applied else ("Deployed",)
+    messages = said(*(condition(obj, kind) for kind in kinds if holds(obj, kind, "False")))
+    ready = applied and dig(obj, "status", "ready")
+    state: State = "failed" if messages else "ok" if ready else "working"
+    status = "Ready" if state == "ok" else "NotReady" if applied else "WaitApplied"
+    waits_on: tuple[Ref, ...] = (release,) if release else ()
+    depends = any("dependent bundle(s) are not ready" in text for text in messages)
+    if depends:
+        state, waits_on = "working", _dependencies(obj, find)
+    helm = mapping(obj, "spec", "options", "helm")
+    return Unit(
+        ref=ref,
+        state=state,
+        status="ErrApplied" if state == "failed" and not applied else status,
+        messages=messages,
+        parts=(release,) if release else (),
+        waits_on=waits_on,
+        mirrors=depends,
+        release=release,
+        values=(helm.get("values"),),
+        sources=_values(ref, obj, helm),
+        unchecked=() if release or state == "ok" else elsewhere(ref),
+    )
+
+
+def _dependencies(obj: Json, find: Lookup) -> tuple[Ref, ...]:
+    selectors = [
+        {"matchLabels": {_BUNDLE[1]: entry["name"]}} if entry.get("name") else entry["selector"]
+        for entry in entries(obj, "spec", "dependsOn")
+        if entry.get("name") or entry.get("selector")
+    ]
+    namespace = Ref.of(obj).namespace
+    return tuple(
+        ref
+        for ref, other in find(FLEET, "BundleDeployment").items()
+        if ref.namespace == namespace and any(selects(s, labels_of(other)) for s in selectors)
+    )
+
+
+CONTROLLERS = (
+    Controller(FLEET, "GitRepo", "", _summarising),
+    Controller(FLEET, "HelmOp", "", _summarising),
+    Controller(RANCHER, "ManagedChart", "", _summarising),
+    Controller(FLEET, "Bundle", "", _summarising),
+    Controller(FLEET, "BundleDeployment", "bd", _deployment, _release),
+)

@@ -1,0 +1,221 @@
+"""Flux's Kustomizations, HelmReleases and sources."""
+
+import hashlib
+import re
+
+from msgspec import structs
+
+from leadline.model.installed import release_ref
+from leadline.model.objects import Json, Ref, dig, entries, mapping
+from leadline.model.picture import Picture
+from leadline.rules.common import commands
+from leadline.rules.health.common.trouble import aim
+from leadline.rules.health.common.unit import (
+    Controller,
+    Lookup,
+    State,
+    Unit,
+    address,
+    condition,
+    elsewhere,
+    holds,
+    said,
+    warnings_about,
+)
+
+HELM = "helm.toolkit.fluxcd.io"
+_KUSTOMIZE = "kustomize.toolkit.fluxcd.io"
+_SOURCE = "source.toolkit.fluxcd.io"
+_AWAITS_SOURCE = re.compile(
+    r"' is not ready|[Ss]ource (?:is not ready|artifact not found)|no artifact"
+)
+
+
+def _plain(obj: Json) -> Unit:
+    """What the conditions say. A retry turns Ready to Unknown, but leaves Released as it was."""
+    ready = condition(obj, "Ready")
+    failures = [condition(obj, t) for t in ("Released", "Remediated") if holds(obj, t, "False")]
+    behind = dig(obj, "status", "observedGeneration") != dig(obj, "metadata", "generation")
+    state: State = "working"
+    if holds(obj, "Ready"):
+        state, failures = "working" if behind else "ok", []
+    elif ready.get("status") == "False" and ready.get("reason") != "Progressing":
+        state, failures = "failed", [*failures, ready]
+    elif failures:
+        state = "failed"
+    failures += [condition(obj, "Stalled")] if holds(obj, "Stalled") else []
+    unseen = "its controller has not seen its spec"
+    status = str((failures or [ready])[0].get("reason") or unseen)
+    retrying = state == "failed" and holds(obj, "Ready", "Unknown")
+    suspended = bool(dig(obj, "spec", "suspend"))
+    remark = f"{Ref.of(obj)} is suspended: Flux will not act on a fix until it is resumed."
+    again = f"Flux is at work on {Ref.of(obj)} now, so the next attempt may end differently."
+    return Unit(
+        ref=Ref.of(obj),
+        state=state,
+        status=(unseen if behind and holds(obj, "Ready") else status) + ", suspended" * suspended,
+        messages=said(*failures),
+        remarks=(remark,) if suspended else (again,) if retrying else (),
+    )
+
+
+def _behind(unit: Unit, obj: Json, source: Ref | None, find: Lookup) -> Unit | None:
+    """The unit, if it has not begun because a dependency or its source is not ready."""
+    ready, ref = condition(obj, "Ready"), unit.ref
+    if ready.get("reason") == "DependencyNotReady":
+        awaited = tuple(
+            address(ref.group, ref.kind, entry.get("namespace") or ref.namespace, entry.get("name"))
+            for entry in entries(obj, "spec", "dependsOn")
+        )
+    elif source and unit.state == "failed" and _AWAITS_SOURCE.search(str(ready.get("message"))):
+        awaited = (source,)
+    else:
+        return None
+    # Taking turns is no failure, unless the turn cannot come.
+    others = [find(other.group, other.kind).get(other) for other in awaited]
+    hopeless = any(
+        other is None or (dig(other, "spec", "suspend") and _plain(other).state != "ok")
+        for other in others
+    )
+    return structs.replace(
+        unit,
+        state="failed" if hopeless else "working",
+        status=str(ready.get("reason")),
+        messages=said(ready),
+        waits_on=awaited,
+        mirrors=True,
+    )
+
+
+def _source_named(reference: Json, namespace: str) -> Ref | None:
+    if not reference:
+        return None
+    place = reference.get("namespace") or namespace
+    return address(_SOURCE, str(reference.get("kind")), place, reference.get("name"))
+
+
+def _sources(obj: Json, *path: str) -> tuple[Ref, ...]:
+    namespace = Ref.of(obj).namespace
+    listed = entries(obj, "spec", *path)
+    return tuple(Ref("v1", str(e.get("kind")), namespace, str(e.get("name"))) for e in listed)
+
+
+def _source(p: Picture, obj: Json, find: Lookup) -> Unit:
+    ref = Ref.of(obj)
+    if ref.kind == "HelmRepository" and dig(obj, "spec", "type") == "oci":
+        return Unit(ref=ref)  # Since Flux 2.2 this is plain data, without a status.
+    upstream = _source_named(mapping(obj, "spec", "sourceRef"), ref.namespace)
+    unit = structs.replace(_plain(obj), parts=(upstream,) if upstream else ())
+    return _behind(unit, obj, upstream, find) or unit
+
+
+def _kustomization(p: Picture, obj: Json, find: Lookup) -> Unit:
+    unit = _plain(obj)
+    source = _source_named(mapping(obj, "spec", "sourceRef"), unit.ref.namespace)
+    remote = bool(dig(obj, "spec", "kubeConfig"))
+    applied = (
+        [] if remote else [ref for ref in _inventory(obj) if ref.identity != unit.ref.identity]
+    )
+    unit = structs.replace(
+        unit,
+        parts=(*filter(None, [source]), *(ref for ref in applied if find(ref.group, ref.kind))),
+        values=(dig(obj, "spec", "postBuild", "substitute"),),
+        sources=_sources(obj, "postBuild", "substituteFrom"),
+    )
+    if behind := _behind(unit, obj, source, find):
+        return behind
+    if unit.state != "working" and not unit.status.startswith("HealthCheckFailed"):
+        return unit
+    if remote:
+        return structs.replace(unit, unchecked=elsewhere(unit.ref))
+    if not dig(obj, "spec", "wait"):
+        applied = [
+            Ref.of({**check, "metadata": {"namespace": unit.ref.namespace, **check}})
+            for check in entries(obj, "spec", "healthChecks")
+        ]
+    text = " ".join(unit.messages)
+    named = [ref for ref in applied if f"{ref.kind}/{ref.namespace}/{ref.name} " in text]
+    return structs.replace(unit, waits_on=tuple(named or applied), mirrors=True)
+
+
+def _inventory(obj: Json) -> list[Ref]:
+    found = []
+    for entry in entries(obj, "status", "inventory", "entries"):
+        if match := re.fullmatch(r"([^_]*)_(.+)_([^_]*)_([^_]+)", str(entry.get("id"))):
+            namespace, name, group, kind = match.groups()
+            found.append(Ref(f"{group}/{entry.get('v')}".lstrip("/"), kind, namespace, name))
+    return found
+
+
+def _release(obj: Json) -> Ref | None:
+    ref, spec = Ref.of(obj), mapping(obj, "spec")
+    if spec.get("kubeConfig"):
+        return None
+    prefix = f"{spec['targetNamespace']}-" if spec.get("targetNamespace") else ""
+    name = str(spec.get("releaseName") or prefix + ref.name)
+    if len(name) > 53:
+        name = f"{name[:40]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    return release_ref(str(spec.get("storageNamespace") or ref.namespace), name)
+
+
+def _chart(obj: Json) -> Ref | None:
+    ref = Ref.of(obj)
+    if template := mapping(obj, "spec", "chart", "spec"):
+        namespace = dig(template, "sourceRef", "namespace") or ref.namespace
+        return address(_SOURCE, "HelmChart", namespace, f"{ref.namespace}-{ref.name}")
+    return _source_named(mapping(obj, "spec", "chartRef"), ref.namespace)
+
+
+def _helm_release(p: Picture, obj: Json, find: Lookup) -> Unit:
+    unit, chart, release = _plain(obj), _chart(obj), _release(obj)
+    unit = structs.replace(
+        unit,
+        parts=tuple(filter(None, (chart, release))),
+        release=release,
+        values=(dig(obj, "spec", "values"),),
+        sources=_sources(obj, "valuesFrom"),
+    )
+    if unit.state == "ok":
+        return unit
+    if behind := _behind(unit, obj, chart, find):
+        return behind
+    messages = unit.messages
+    exhausted = holds(obj, "Stalled") or any("retries exhausted" in text for text in messages)
+    if exhausted and not holds(obj, "Released", "False"):
+        # Only the events still have the error that used the retries up.
+        events = [
+            e for e in warnings_about(p, obj) if "retries exhausted" not in str(e.get("message"))
+        ]
+        messages = (*said(*events[:1]), *messages)
+    return structs.replace(
+        unit,
+        messages=messages,
+        waits_on=(release,) if release else (),
+        retry=_retry(p, unit.ref) if exhausted else (),
+        unchecked=() if release else elsewhere(unit.ref),
+    )
+
+
+def _retry(p: Picture, ref: Ref) -> tuple[str, ...]:
+    def flux(verb: str, *words: str) -> str:
+        # Flux takes kubectl's connection flags.
+        line = commands.kubectl(
+            aim(p), verb, "helmrelease", ref.name, *words, namespace=ref.namespace
+        )
+        return "flux" + line.removeprefix("kubectl")
+
+    if ref.version == "v2beta1":
+        return flux("suspend"), flux("resume")
+    return (flux("reconcile", "--reset"),)
+
+
+CONTROLLERS = (
+    Controller(_KUSTOMIZE, "Kustomization", "ks", _kustomization),
+    Controller(HELM, "HelmRelease", "hr", _helm_release, _release),
+    Controller(_SOURCE, "HelmChart", "hc", _source),
+    Controller(_SOURCE, "HelmRepository", "helmrepo", _source),
+    Controller(_SOURCE, "GitRepository", "", _source),
+    Controller(_SOURCE, "OCIRepository", "ocirepo", _source),
+    Controller(_SOURCE, "Bucket", "", _source),
+    Controller(_SOURCE, "ExternalArtifact", "", _source),
+)

@@ -1,0 +1,38 @@
+"""The objects of deployed releases that do not carry their release's marks."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from leadline.model.installed import Installed
+from leadline.model.objects import Ref
+from leadline.model.picture import Picture
+from leadline.rules.common.ownership import MANAGED_BY, owner_of
+from leadline.rules.common.selectors import labels_of
+from leadline.rules.health.common.graph import Graph
+
+
+class Unmarked(NamedTuple):
+    installed: Installed
+    ref: Ref
+    ours: tuple[str, str]
+    """The name and namespace that its annotations should give."""
+    theirs: tuple[str, str]
+
+    @property
+    def is_anothers(self) -> bool:
+        return any(
+            given not in ("", own) for given, own in zip(self.theirs, self.ours, strict=True)
+        )
+
+
+def unmarked(p: Picture, g: Graph) -> Iterator[Unmarked]:
+    for installed in g.releases:
+        # Only a revision that went through proves that its objects are the release's own.
+        if not (installed.current and (current := installed.current.release).status == "deployed"):
+            continue
+        ours = (installed.name, current.record["namespace"])
+        for doc in current.objects:
+            # A workload is read whole anyway.
+            live = (p.get(doc.ref) if doc.ref in g.units else p.head(doc.ref)).value
+            if live and (owner_of(live), labels_of(live).get(MANAGED_BY)) != (ours, "Helm"):
+                yield Unmarked(installed, doc.ref, ours, owner_of(live))

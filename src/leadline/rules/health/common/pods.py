@@ -1,0 +1,90 @@
+"""A workload's sick Pods, and their last words."""
+
+from typing import NamedTuple
+
+from leadline.model.objects import Json, Ref, dig, entries, mapping
+from leadline.model.picture import Listing, Log, Picture
+from leadline.model.pods import needs
+
+
+class LastLines(NamedTuple):
+    lines: list[str]
+    sources: tuple[Ref, ...]
+    """The Secrets that the Pod was given, and may have printed."""
+    withheld: str = ""
+
+
+def unready(p: Picture, workload: Json) -> list[Json]:
+    """The newest first. Owners tell whose a Pod is: a hook's often has its Deployment's labels."""
+    ref = Ref.of(workload)
+    if ref.kind == "Pod":
+        return [workload]
+    listing = Listing("v1", "Pod", ref.namespace, fields="status.phase!=Succeeded")
+    if listing not in p.derived:
+        by_owner: dict[str, list[Json]] = p.derived.setdefault(listing, {})
+        pods = p.ask(listing).items
+        for pod in sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], reverse=True):
+            if "deletionTimestamp" not in pod["metadata"]:
+                for owner in entries(pod, "metadata", "ownerReferences"):
+                    by_owner.setdefault(owner["uid"], []).append(pod)
+                    if owner["kind"] == "ReplicaSet":
+                        by_owner.setdefault(owner["name"].rpartition("-")[0], []).append(pod)
+    key = ref.name if ref.kind == "Deployment" else workload["metadata"]["uid"]
+    found: list[Json] = p.derived[listing].get(key, [])
+    # An evicted Pod lingers long after its replacement has started.
+    return [pod for pod in found if ref.kind == "Job" or dig(pod, "status", "phase") != "Failed"]
+
+
+def statuses(pod: Json) -> list[Json]:
+    kinds = ("initContainerStatuses", "containerStatuses")
+    return [status for kind in kinds for status in entries(pod, "status", kind)]
+
+
+def ending(container: Json) -> Json:
+    return mapping(container, "state", "terminated") or mapping(
+        container, "lastState", "terminated"
+    )
+
+
+def crashed(pod: Json) -> Json | None:
+    """The status of a container that has failed, or that is between two crashes."""
+    for status in statuses(pod):
+        looping = dig(status, "state", "waiting", "reason") == "CrashLoopBackOff"
+        again = status.get("restartCount", 0) > 1 or dig(status, "state", "terminated")
+        if looping or (again and not status.get("ready") and ending(status).get("exitCode")):
+            return status
+    return None
+
+
+def last_lines(p: Picture, pod: Json, container: Json) -> LastLines:
+    ref = Ref.of(pod)
+    secrets = _secrets(pod)
+    if not p.question.show_secrets:
+        for secret in [secret for secret in secrets if not p.get(secret).known]:
+            why = f"Its log is not shown: it may hold the data of {secret}, which was not read."
+            return LastLines([], secrets, why)
+    answer = p.ask(Log(ref, container["name"], previous=restarted(container)))
+    return LastLines([line for line in answer.body.get("lines", ()) if line.strip()], secrets)
+
+
+def restarted(container: Json) -> bool:
+    """Whether the run that failed is the previous one."""
+    return bool(
+        dig(container, "lastState", "terminated") and not dig(container, "state", "terminated")
+    )
+
+
+def _secrets(pod: Json) -> tuple[Ref, ...]:
+    found = needs(_all_required(pod), Ref.of(pod).namespace)
+    return tuple(dict.fromkeys(need.ref for need in found if need.ref.kind == "Secret"))
+
+
+def _all_required(value: Json) -> Json:
+    """An optional Secret is as secret as any."""
+
+    def inner(item: object) -> object:
+        if isinstance(item, list):
+            return [inner(element) for element in item]
+        return _all_required(item) if isinstance(item, dict) else item
+
+    return {key: inner(item) for key, item in value.items() if key != "optional"}

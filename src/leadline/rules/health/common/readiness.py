@@ -1,0 +1,231 @@
+"""Why a workload or a hook is not ready, from its status, its Pods and their events."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Literal, NamedTuple
+
+from leadline.model.objects import Json, Ref, dig, entries, mapping
+from leadline.model.picture import Picture
+from leadline.model.pods import needs, template_of
+from leadline.rules.common import commands
+from leadline.rules.common.prerequisites import creation, has_key
+from leadline.rules.common.problem import Fix, counted, manual
+from leadline.rules.health.common import pods
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.trouble import Trouble, aim, describe
+from leadline.rules.health.common.unit import age, condition, holds, said, warnings_about
+from leadline.symptoms import classify
+
+Why = Literal["missing", "no-class", "quota", "denied", "other"]
+
+_PATIENCE = timedelta(minutes=10)
+"""A Deployment's default deadline. Until then, a slow start or a wait for a new node is normal."""
+_PULLS = ("ImagePullBackOff", "ErrImagePull", "ErrImageNeverPull", "InvalidImageName")
+_STARTING = (None, "ContainerCreating", "PodInitializing")
+_SHOWN_LINES = 10
+
+
+class Reason(NamedTuple):
+    why: Why
+    words: str
+    """Completes "… is not ready: "."""
+    fix: Fix
+    evidence: tuple[str, ...] = ()
+    lasting: bool = True
+    """Otherwise a healthy rollout can look like this too."""
+    quoted: tuple[str, ...] = ()
+    sources: tuple[Ref, ...] = ()
+    claim: Ref | None = None
+
+
+def troubles(p: Picture, g: Graph, *whys: Why, hooks: bool | None = None) -> Iterator[Trouble]:
+    """Those with one of these reasons: of hooks, of other workloads, or of both."""
+    if troubles not in p.derived:
+        found = {unit.ref: why_not_ready(p, unit.ref) for unit in g.workloads}
+        # A claim that holds a workload up is that workload's reason, and no finding of its own.
+        claims = {r.claim for ref, r in found.items() if r and r.claim != ref}
+        p.derived[troubles] = {ref: r for ref, r in found.items() if r and ref not in claims}
+    for ref, reason in p.derived[troubles].items():
+        is_hook = ref in g.hooks
+        if reason.why in whys and hooks in (None, is_hook):
+            verb = "does not succeed" if ref.kind == "Job" or is_hook else "is not ready"
+            release = g.units.get(g.units[ref].release or ref)
+            # A deployed release's failed hook is an old `helm test`, which stops no upgrade.
+            is_history = is_hook and release and release.ref != ref and release.state == "ok"
+            yield Trouble(
+                severity="warning" if reason.lasting and not is_history else None,
+                subject=ref,
+                at=(ref,),
+                summary=f"{'Hook ' * is_hook}{ref} {verb}: {reason.words}",
+                evidence=reason.evidence,
+                quoted=reason.quoted,
+                sources=reason.sources,
+                fix=reason.fix,
+                explains=("hook-failed", "timeout") if is_hook else ("timeout",),
+            )
+
+
+def why_not_ready(p: Picture, ref: Ref) -> Reason | None:
+    """None if it is ready, or gone, or cannot be read."""
+    obj = p.get(ref).value
+    if obj is None or not (shortfall := _shortfall(obj)):
+        return None
+    if ref.kind == "PersistentVolumeClaim":
+        return _unbound(p, obj)
+    look = manual("Read its status and events.", describe(p, ref))
+    if ref.kind == "Service":
+        return Reason("other", shortfall, look, said(*warnings_about(p, obj)[:1]), lasting=False)
+    sick = pods.unready(p, obj)
+    reasons = [_of_pod(p, pod) for pod in sick[:3]]
+    reason = next((r for r in reasons if r.lasting), None) or _refused(p, obj, bool(sick))
+    gave_up = [condition(obj, "Failed")] if holds(obj, "Failed") else []
+    gave_up += [condition(obj, "Progressing")] if holds(obj, "Progressing", "False") else []
+    if not (reason := reason or next(iter(reasons), None)):
+        return Reason("other", shortfall, look, said(*gave_up), lasting=bool(gave_up))
+    evidence = (*reason.evidence, *(said(*gave_up) or [f"{shortfall.capitalize()}."]))
+    return reason._replace(evidence=evidence, lasting=reason.lasting or bool(gave_up))
+
+
+def _shortfall(obj: Json) -> str:
+    kind, spec, status = obj["kind"], mapping(obj, "spec"), mapping(obj, "status")
+    if kind == "Job":
+        done = holds(obj, "Complete") or spec.get("suspend")
+        return "" if done else "it has failed" if holds(obj, "Failed") else "it has not finished"
+    if kind == "Pod":
+        done = status.get("phase") == "Succeeded" or holds(obj, "Ready")
+        return "" if done else f"it is {status.get('phase')}"
+    if kind == "PersistentVolumeClaim":
+        return "" if status.get("phase") == "Bound" else "it is not bound"
+    if kind == "Service":
+        waits = spec.get("type") == "LoadBalancer" and not spec.get("externalIPs")
+        waits = waits and not dig(status, "loadBalancer", "ingress")
+        return "its load balancer has no address" if waits else ""
+    if kind == "DaemonSet":
+        wanted, ready = status.get("desiredNumberScheduled", 0), status.get("numberReady", 0)
+    else:
+        wanted, ready = spec.get("replicas", 1), status.get("readyReplicas", 0)
+    if ready < wanted:
+        return f"{ready} of {counted(wanted, 'Pod')} ready"
+    # During a rollout the old Pods keep the count up.
+    rolling = status.get("unavailableReplicas") or status.get("updatedReplicas", 0) < wanted
+    return (
+        "its rollout is not complete"
+        if kind == "Deployment" and rolling and not spec.get("paused")
+        else ""
+    )
+
+
+def _refused(p: Picture, obj: Json, has_pods: bool) -> Reason | None:
+    """Why its controller cannot create Pods at all."""
+    failure = [condition(obj, "ReplicaFailure")] if holds(obj, "ReplicaFailure") else []
+    if obj["kind"] != "Deployment" and not has_pods:
+        failure = [e for e in warnings_about(p, obj) if e.get("reason") == "FailedCreate"]
+    if not (messages := said(*failure[:1])):
+        return None
+    ref, symptom = Ref.of(obj), classify(messages[0])
+    if symptom.family == "quota":
+        quota = Ref("v1", "ResourceQuota", ref.namespace, symptom.fields.get("quota", ""))
+        fix = manual("Change the Pods' resources, or raise the quota.", describe(p, quota))
+        return Reason("quota", f"{quota} refuses its Pods", fix, messages)
+    if missing := _missing(p, template_of(ref, obj), ref.namespace, "ServiceAccount"):
+        return missing
+    why: Why = "denied" if symptom.family == "admission-denied" else "other"
+    fix = manual("Change what the message names, in the chart's values.", describe(p, ref))
+    return Reason(why, "its Pods cannot be created", fix, quoted=messages)
+
+
+def _missing(p: Picture, template: Json, namespace: str, *kinds: str) -> Reason | None:
+    wanted = [need for need in needs(template, namespace) if need.ref.kind in kinds]
+    answers = {need: p.get(need.ref) if need.key else p.head(need.ref) for need in wanted}
+    for need, answer in answers.items():
+        if answer.absent or (answer.ok and not has_key(answer.body, need.key)):
+            lack = f"has no key {need.key}" if answer.ok else "does not exist"
+            create = creation(aim(p), need if answer.ok else need._replace(key=""))
+            fix = manual("Provide it, or correct its name in the values.", create)
+            return Reason("missing", f"{need.ref} {lack}", fix)
+    return None
+
+
+def _unbound(p: Picture, claim: Json) -> Reason:
+    ref, name = Ref.of(claim), dig(claim, "spec", "storageClassName")
+    events = said(*warnings_about(p, claim)[:1])
+    if name and p.head(Ref("storage.k8s.io/v1", "StorageClass", "", name)).absent:
+        fix = manual(
+            "Create that class, or use another. A claim's class cannot be changed.",
+            commands.kubectl(aim(p), "get", "storageclass"),
+        )
+        words = f"{ref} needs StorageClass {name}, which does not exist"
+        return Reason("no-class", words, fix, events, claim=ref)
+    fix = manual("Find out why no volume is provisioned for it.", describe(p, ref))
+    return Reason("other", f"{ref} is not bound", fix, events, age(p, claim) > _PATIENCE, claim=ref)
+
+
+def _of_pod(p: Picture, pod: Json) -> Reason:
+    ref, old = Ref.of(pod), age(p, pod) > _PATIENCE
+    events = warnings_about(p, pod)
+    if holds(pod, "PodScheduled", "False"):
+        return _unscheduled(p, pod, old)
+    waiting = [(s, w) for s in pods.statuses(pod) if (w := mapping(s, "state", "waiting"))]
+    for status, state in waiting:
+        if state.get("reason") in _PULLS:
+            detail = [e for e in events if "Failed to pull" in str(e.get("message"))]
+            advice = "Correct the image's name or tag, or give the Pod a pull secret for it."
+            words = f"image {status.get('image')} cannot be pulled"
+            return Reason(
+                "other", words, manual(advice, describe(p, ref)), said(*detail[:1]) or said(state)
+            )
+    if container := pods.crashed(pod):
+        return _crashing(p, pod, container)
+    look = manual("Read the Pod's events.", describe(p, ref))
+    stuck = [state for _, state in waiting if state.get("reason") not in _STARTING]
+    if waiting and (missing := _missing(p, pod, ref.namespace, "Secret", "ConfigMap")):
+        return missing._replace(evidence=said(*stuck[:1]) or said(*events[:1]))
+    if stuck:
+        return Reason(
+            "other", f"a container cannot start ({stuck[0]['reason']})", look, quoted=said(stuck[0])
+        )
+    phase = dig(pod, "status", "phase")
+    phases = {"Running": "its Pod runs, but is not ready", "Failed": "its Pod has failed"}
+    quoted = said(mapping(pod, "status"), *events[:1])
+    return Reason(
+        "other", phases.get(phase, "its Pod has not started"), look, lasting=old, quoted=quoted
+    )
+
+
+def _unscheduled(p: Picture, pod: Json, old: bool) -> Reason:
+    ref, why = Ref.of(pod), said(condition(pod, "PodScheduled"))
+    names = [dig(v, "persistentVolumeClaim", "claimName") for v in entries(pod, "spec", "volumes")]
+    # A claim that waits for its first consumer is unbound because the Pod has no node, not the
+    # other way round. The scheduler says which it is.
+    if "persistentvolumeclaim" in " ".join(why).lower():
+        if missing := _missing(p, pod, ref.namespace, "PersistentVolumeClaim"):
+            return missing._replace(evidence=why)
+        for name in filter(None, names):
+            claim = p.get(Ref("v1", "PersistentVolumeClaim", ref.namespace, name)).value
+            if claim and _shortfall(claim):
+                return _unbound(p, claim)
+    advice = "Change its requests, selectors or tolerations, or add a node that fits."
+    return Reason("other", "no node can take its Pod", manual(advice, describe(p, ref)), why, old)
+
+
+def _crashing(p: Picture, pod: Json, container: Json) -> Reason:
+    ref, name, end = Ref.of(pod), container["name"], pods.ending(container)
+    restarts = container.get("restartCount", 0)
+    out_of_memory = end.get("reason") == "OOMKilled"
+    how = "runs out of memory" if out_of_memory else f"exits with {end.get('exitCode')}"
+    loop = f", in a crash loop ({counted(restarts, 'restart')})" if restarts > 1 else ""
+    log = pods.last_lines(p, pod, container)
+    lines = [f"│ {line}" for line in log.lines[-_SHOWN_LINES:]]
+    previous = ["--previous"] if pods.restarted(container) else []
+    logs = commands.kubectl(
+        aim(p), "logs", ref.name, "-c", name, *previous, namespace=ref.namespace
+    )
+    return Reason(
+        "other",
+        f"container {name} {how}{loop}",
+        manual("Raise its memory limit." if out_of_memory else "Mend what its log shows.", logs),
+        (log.withheld,) if log.withheld else (),
+        lasting=restarts > 1 or dig(pod, "status", "phase") == "Failed",
+        quoted=(f"The last lines of {ref}:", *lines) if lines else (),
+        sources=log.sources,
+    )

@@ -1,0 +1,106 @@
+"""One link in a chain of causes: a controller's object, a release or a workload."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+
+from leadline.model import yaml
+from leadline.model.objects import Json, Ref, dig, entries
+from leadline.model.picture import Listing, Picture
+from leadline.model.report import Unchecked
+
+State = Literal["ok", "working", "degraded", "failed"]
+"""`degraded`: the deployment went through, and what it deployed is not healthy."""
+
+
+class Unit(Struct, frozen=True, kw_only=True):
+    ref: Ref
+    state: State = "ok"
+    status: str = ""
+    """A word or two for the tree. Never a message, which could hold a secret."""
+    messages: tuple[str, ...] = ()
+    """What it says about its failure."""
+    parts: tuple[Ref, ...] = ()
+    """What a look at it takes in as well."""
+    waits_on: tuple[Ref, ...] = ()
+    """What could account for its state."""
+    hooks: tuple[Ref, ...] = ()
+    """Those of them that are hooks."""
+    mirrors: bool = False
+    """Its messages only pass on that something which it waits on is not ready."""
+    release: Ref | None = None
+    """The release that it is, drives or belongs to."""
+    values: tuple[Any, ...] = ()
+    sources: tuple[Ref, ...] = ()
+    """The Secrets and ConfigMaps that further values come from."""
+    remarks: tuple[str, ...] = ()
+    """What to know before mending it."""
+    retry: tuple[str, ...] = ()
+    """Commands that make its controller try again, where it has given up."""
+    unchecked: tuple[Unchecked, ...] = ()
+
+
+Lookup = Callable[[str, str], dict[Ref, Json]]
+"""The objects of a group and kind."""
+
+
+class Controller(NamedTuple):
+    group: str
+    kind: str
+    names: str
+    """Other spellings of the kind."""
+    unit: Callable[[Picture, Json, Lookup], Unit]
+    release: Callable[[Json], Ref | None] = lambda _: None
+    """The release in this cluster that an object drives."""
+
+
+def address(group: str, kind: str, namespace: object, name: object) -> Ref:
+    """A controller's object under one version, since references to it give none or any."""
+    return Ref(f"{group}/v1", kind, str(namespace or ""), str(name or ""))
+
+
+def condition(obj: Json | None, kind: str) -> Json:
+    return next((c for c in entries(obj, "status", "conditions") if c.get("type") == kind), {})
+
+
+def holds(obj: Json | None, kind: str, status: str = "True") -> bool:
+    return condition(obj, kind).get("status") == status
+
+
+def said(*conditions: Json) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(str(c["message"]) for c in conditions if c.get("message")))
+
+
+def age(p: Picture, obj: Json) -> timedelta:
+    created = dig(obj, "metadata", "creationTimestamp")
+    return p.now - datetime.fromisoformat(created) if created else timedelta()
+
+
+def warnings_about(p: Picture, obj: Json) -> list[Json]:
+    """Its warning events, the newest first. An earlier object of the same name does not count."""
+    listing = Listing("v1", "Event", Ref.of(obj).namespace, fields="type=Warning")
+    if listing not in p.derived:
+        by_object: dict[str, list[Json]] = p.derived.setdefault(listing, {})
+        for event in sorted(p.ask(listing).items, key=_last_seen, reverse=True):
+            by_object.setdefault(dig(event, "involvedObject", "uid"), []).append(event)
+    return list(p.derived[listing].get(dig(obj, "metadata", "uid"), ()))
+
+
+def _last_seen(event: Json) -> str:
+    times = (dig(event, "series", "lastObservedTime"), event.get("lastTimestamp"))
+    return str(times[0] or times[1] or event.get("eventTime") or "")
+
+
+def elsewhere(ref: Ref) -> tuple[Unchecked, ...]:
+    why = "it deploys to another cluster; run doctor with that cluster's context"
+    return (Unchecked(f"the workloads of {ref}", why),)
+
+
+def values_in(text: object) -> list[Any]:
+    """The values that a text holds as YAML, or else the text as one value."""
+    try:
+        return yaml.documents(str(text or ""))
+    except yaml.YamlError:
+        return [text, *str(text).split()]

@@ -1,0 +1,104 @@
+"""The admission webhooks that stand in the way of the releases in question."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from leadline.model.kinds import Kind
+from leadline.model.objects import Json, Ref, entries, mapping, namespace_ref
+from leadline.model.picture import Listing, Picture
+from leadline.rules.common.problem import counted, listed
+from leadline.rules.common.selectors import labels_of, selects
+from leadline.rules.common.webhooks import GROUP, KINDS, Webhook
+from leadline.rules.health.common.graph import Graph
+
+
+class Backend(NamedTuple):
+    service: Ref
+    hooks: list[Webhook]
+    pods: list[Ref | None] | None
+    """One for each ready address; None if the Service does not exist."""
+
+
+def backends(p: Picture, g: Graph) -> Iterator[Backend]:
+    """The Services of the webhooks that refuse a write when they cannot be asked."""
+    by_service: dict[Ref, list[Webhook]] = defaultdict(list)
+    for kind in KINDS if g.releases or any(u.messages for u in g.units.values()) else ():
+        for config in p.ask(Listing(f"{GROUP}/v1", kind)).items:
+            for hook in (Webhook(Ref.of(config), body) for body in entries(config, "webhooks")):
+                if hook.fails_closed and hook.service:
+                    by_service[hook.service].append(hook)
+    for service, hooks in by_service.items():
+        found = p.get(service)
+        endpoints = p.get(Ref("v1", "Endpoints", service.namespace, service.name))
+        if found.absent:
+            yield Backend(service, hooks, None)
+        elif mapping(found.body, "spec", "selector") and endpoints.known:
+            ready = [
+                a
+                for subset in entries(endpoints.body, "subsets")
+                for a in entries(subset, "addresses")
+            ]
+            names = [mapping(address, "targetRef").get("name") for address in ready]
+            pods = [Ref("v1", "Pod", service.namespace, name) if name else None for name in names]
+            yield Backend(service, hooks, pods)
+
+
+def affected(p: Picture, g: Graph, hooks: list[Webhook]) -> tuple[Ref, ...]:
+    return tuple(dict.fromkeys(troubled(p, g, hooks)))
+
+
+def troubled(p: Picture, g: Graph, hooks: list[Webhook]) -> Iterator[Ref]:
+    """The units that name one of them, and the releases with an object that one judges."""
+    names = mentions(hooks)
+    yield from (u.ref for u in g.units.values() if any(n in t for t in u.messages for n in names))
+    for kind, written in _written(p, g).items():
+        for hook in hooks:
+            if any(_covers(rule, kind) for rule in entries(hook.body, "rules")):
+                yield from (release for release, ref in written if _selects(p, hook, ref))
+
+
+def _written(p: Picture, g: Graph) -> dict[Kind, list[tuple[Ref, Ref]]]:
+    """What each release's next upgrade may write, its record included."""
+    written: dict[Kind, list[tuple[Ref, Ref]]] = p.derived.setdefault(_written, {})
+    for installed in () if written else g.releases:
+        if last := installed.last:
+            for ref in (Ref.of(last.release.stored or {}), *(d.ref for d in last.release.objects)):
+                if ref.group != GROUP and (kind := p.discovery.nearest(ref)):
+                    written.setdefault(kind, []).append((installed.ref, ref))
+    return written
+
+
+def mentions(hooks: list[Webhook]) -> tuple[str, ...]:
+    return tuple(f'webhook "{hook.name}"' for hook in hooks)
+
+
+def consequence(hooks: list[Webhook], units: tuple[Ref, ...]) -> str:
+    configs = listed(list(dict.fromkeys(str(hook.config) for hook in hooks)), 2)
+    return (
+        f"{configs}: the API server refuses what {counted(len(hooks), 'webhook')} there cannot "
+        f"judge. That concerns {listed([str(unit) for unit in units])}."
+    )
+
+
+def _selects(p: Picture, hook: Webhook, ref: Ref) -> bool:
+    """CEL conditions are not evaluated, so a webhook with some may or may not be called."""
+    objects, spaces = mapping(hook.body, "objectSelector"), mapping(hook.body, "namespaceSelector")
+    if objects and not selects(objects, labels_of(p.head(ref).body)):
+        return False
+    if spaces and ref.namespace:
+        labels = labels_of(p.head(namespace_ref(ref.namespace)).body)
+        return selects(spaces, {**labels, "kubernetes.io/metadata.name": ref.namespace})
+    return True
+
+
+def _covers(rule: Json, kind: Kind) -> bool:
+    def lists(field: str, *wanted: str) -> bool:
+        return any(value in (rule.get(field) or []) for value in ("*", *wanted))
+
+    return (
+        lists("operations", "CREATE", "UPDATE")
+        and lists("apiGroups", kind.group)
+        and lists("resources", kind.plural, "*/*", f"{kind.plural}/*")
+        and rule.get("scope", "*") in ("*", "Namespaced" if kind.namespaced else "Cluster")
+    )

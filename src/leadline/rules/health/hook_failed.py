@@ -1,0 +1,18 @@
+"""A hook's Job or Pod has failed, or does not finish.
+
+The reason is in its Pod's state and log. Do not skip it with `--no-hooks`, and never delete a
+migration that is still running.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.picture import Picture
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.readiness import troubles
+from leadline.rules.health.common.trouble import Judgement
+
+FAMILY = "hook-failed"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    return troubles(p, g, "other", hooks=True)

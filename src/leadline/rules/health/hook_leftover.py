@@ -1,0 +1,68 @@
+"""An upgrade hook's object is still there, and its delete policy will not clear it.
+
+The next upgrade with the same hook fails to create it; under server-side apply, a Job does not run
+again. Read its logs before you delete it.
+"""
+
+import shlex
+from collections.abc import Iterator
+
+from leadline.model.kinds import is_built_in
+from leadline.model.objects import Json, Ref
+from leadline.model.picture import Picture
+from leadline.rules.common import commands
+from leadline.rules.common.immutables import HOLDS_DATA
+from leadline.rules.common.problem import Fix, manual
+from leadline.rules.common.workloads import is_running
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.trouble import Judgement, Trouble, aim, describe
+
+FAMILY = "hook-failed"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    for installed in g.releases:
+        if not (last := installed.last) or g.units[installed.ref].state == "working":
+            continue
+        applies = last.release.record["apply_method"] == "ssa"
+        for hook in last.hooks:
+            ref, runs = hook.ref, hook.ref.kind in ("Job", "Pod")
+            cleared = not hook.policies or "before-hook-creation" in hook.policies
+            comes_again = {"pre-upgrade", "post-upgrade"} & {*hook.events}
+            if not comes_again or (cleared and not ref.is_crd) or (applies and not runs):
+                continue
+            if live := (p.get(ref) if runs else p.head(ref)).value:
+                listed = ", ".join(hook.policies)
+                policy = f"Its delete policy is {listed}, without before-hook-creation."
+                yield Trouble(
+                    severity="warning",
+                    subject=ref,
+                    at=(installed.ref,),
+                    summary=f"Hook {ref} is left over from an earlier run",
+                    evidence=(
+                        "Helm never deletes a CRD." if ref.is_crd else policy,
+                        "The next upgrade applies the hook over it, and it does not run again."
+                        if applies
+                        else "The next upgrade fails to create it, since it already exists.",
+                    ),
+                    fix=_fix(p, ref, live),
+                    explains=("hook-failed", "ownership"),
+                    mentions=(f'"{ref.name}" already exists',),
+                )
+
+
+def _fix(p: Picture, ref: Ref, live: Json) -> Fix:
+    if is_running(live):
+        return manual("It has not finished. Let it, or find out why it cannot.", describe(p, ref))
+    if ref.kind in HOLDS_DATA or not is_built_in(ref):
+        return manual(
+            "Deleting it can delete data. Make it an ordinary template, or an install-only hook."
+        )
+    delete = commands.kubectl_on(aim(p), "delete", ref)
+    if ref.kind not in ("Job", "Pod"):
+        advice = "Delete it just before the upgrade, whose hook creates it anew."
+        return Fix("disruptive", advice, (commands.backup(aim(p), ref), delete))
+    name = f"{ref.kind.lower()}/{ref.name}"
+    logs = commands.kubectl(aim(p), "logs", name, "--all-containers", namespace=ref.namespace)
+    saving = f"{logs} > {shlex.quote(ref.name)}.log"
+    return Fix("safe", "Save its logs, and delete it.", (saving, delete))

@@ -1,0 +1,17 @@
+"""A hook's Pod is waiting for a Secret, a ConfigMap, a key, a claim or a ServiceAccount.
+
+Pre-hooks run before the manifest is applied. If the chart brings the object, it must be a hook too.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.picture import Picture
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.readiness import troubles
+from leadline.rules.health.common.trouble import Judgement
+
+FAMILY = "hook-failed"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    return troubles(p, g, "missing", hooks=True)

@@ -1,0 +1,49 @@
+"""A controller has not finished with an object, and nothing beneath it has failed.
+
+That is a note, and a warning after half an hour. If the controller has not even seen the object's
+spec, check that it is running and that the object is not suspended.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from leadline.model.objects import Json, dig
+from leadline.model.picture import Picture
+from leadline.rules.common.problem import manual
+from leadline.rules.health.common.graph import CONTROLLERS, Graph, node
+from leadline.rules.health.common.trouble import Judgement, Trouble, describe
+from leadline.rules.health.common.unit import condition
+from leadline.rules.release_pending import rounded
+
+FAMILY = "timeout"
+
+_LONG = timedelta(minutes=30)
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    for kind in CONTROLLERS:
+        for unit, obj in g.of_kind(*kind):
+            below = [g.units[ref] for ref in g.awaited(node(unit.ref))]
+            if unit.state != "working" or any(other.state != "ok" for other in below):
+                continue
+            # Nobody expects a suspended object to finish.
+            age = timedelta() if dig(obj, "spec", "suspend") else _unready_for(p, obj)
+            yield Trouble(
+                severity="warning" if age > _LONG else "note",
+                subject=unit.ref,
+                at=(unit.ref,),
+                summary=f"{unit.ref} is not done yet: {unit.status}",
+                evidence=(f"It has not been ready for {rounded(age)}.",) if age > _LONG else (),
+                quoted=unit.messages,
+                fix=manual("Look again when it has finished.", describe(p, unit.ref)),
+                unless_explained=True,
+            )
+
+
+def _unready_for(p: Picture, obj: Json) -> timedelta:
+    ready = condition(obj, "Ready")
+    since = ready.get("lastTransitionTime") or ready.get("lastUpdateTime")
+    if not obj.get("status") or dig(obj, "status", "observedGeneration") == -1:
+        since = since or dig(obj, "metadata", "creationTimestamp")
+    known = since and ready.get("status") != "True"
+    return p.now - datetime.fromisoformat(str(since)) if known else timedelta()

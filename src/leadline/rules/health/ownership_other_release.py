@@ -1,0 +1,35 @@
+"""An object of the deployed manifest is marked as another release's.
+
+Both releases write it, and either deletes it when it drops it or is uninstalled.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.picture import Picture
+from leadline.rules.common import commands
+from leadline.rules.common.problem import manual
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.ownership import unmarked
+from leadline.rules.health.common.trouble import Judgement, Trouble, aim
+
+FAMILY = "ownership"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    for found in unmarked(p, g):
+        if found.is_anothers:
+            name, namespace = found.theirs[0] or found.ours[0], found.theirs[1] or found.ours[1]
+            yield Trouble(
+                severity="warning",
+                subject=found.ref,
+                at=(found.installed.ref,),
+                summary=f"{found.ref} is marked as that of release {name} in namespace {namespace}",
+                evidence=(f"{found.installed.ref} has it in its manifest, and may delete it.",),
+                fix=manual(
+                    "Annotate it helm.sh/resource-policy=keep first, then turn it off in the "
+                    "release that should not have it.",
+                    commands.helm(aim(p), "status", name, namespace=namespace),
+                ),
+                explains=("ownership",),
+                mentions=(f'{found.ref.kind} "{found.ref.name}"',),
+            )

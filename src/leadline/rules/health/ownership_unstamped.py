@@ -1,0 +1,40 @@
+"""An object of the deployed manifest lacks the marks by which Helm knows its own.
+
+That goes unnoticed until a chart renders it under another API version. Add the marks; never delete
+the object.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.picture import Picture
+from leadline.rules.common.ownership import stamp_commands
+from leadline.rules.common.problem import Fix
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.ownership import unmarked
+from leadline.rules.health.common.trouble import Judgement, Trouble, aim
+
+FAMILY = "ownership"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    for found in unmarked(p, g):
+        release = found.installed.ref
+        drivers = [g.units[ref] for ref in g.drivers.get(release, ()) if ref in g.units]
+        # Marking a source of values would have Helm overwrite its own input.
+        if found.is_anothers or any(found.ref in unit.sources for unit in drivers):
+            continue
+        yield Trouble(
+            severity="warning",
+            subject=found.ref,
+            at=(release,),
+            summary=f"{found.ref} lacks the marks by which Helm knows it as its own",
+            evidence=(
+                f"It is in the deployed manifest of {release}. An upgrade that renders it under "
+                "another API version takes it for someone else's, and fails.",
+            ),
+            fix=Fix(
+                "safe", "Mark it as this release's.", stamp_commands(aim(p, *found.ours), found.ref)
+            ),
+            explains=("ownership",),
+            mentions=(f'{found.ref.kind} "{found.ref.name}"',),
+        )

@@ -1,0 +1,17 @@
+"""A ResourceQuota refuses the Pods of a workload or hook.
+
+Helm reports only a timeout: the refusal is in the workload's conditions or events.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.picture import Picture
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.readiness import troubles
+from leadline.rules.health.common.trouble import Judgement
+
+FAMILY = "quota"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    return troubles(p, g, "quota")

@@ -1,0 +1,34 @@
+"""A release's record cannot be decoded.
+
+Helm passes over such a record. If it is the newest, the next upgrade tries to store a revision of
+the same number, and fails. Only the records that an upgrade depends on are looked at.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.picture import Picture
+from leadline.rules.common import commands
+from leadline.rules.common.problem import manual
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.trouble import Judgement, Trouble, aim
+
+FAMILY = "release-stuck"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    for installed in g.releases:
+        for ref, number, why in installed.corrupt:
+            newest = not installed.last or number > installed.last.release.revision
+            yield Trouble(
+                severity="blocker" if newest else "warning",
+                subject=ref,
+                at=(installed.ref,),
+                summary=f"Revision {number} of {installed.ref} cannot be decoded",
+                evidence=(f"Helm passes over it, and over the values that it held: {why}",),
+                fix=manual(
+                    "Restore this record from a backup. Failing that, save it, remove this one "
+                    "record only, and pass all values to the next upgrade.",
+                    commands.backup(aim(p), ref),
+                ),
+                explains=("release-stuck",),
+            )

@@ -1,0 +1,57 @@
+"""A release is still in Helm 2's storage, where Helm 3 and 4 do not see it.
+
+An upgrade finds no release, and an install finds objects that it does not own. Convert it with the
+2to3 plugin. Records in Tiller's usual namespace, kube-system, are found with `-A` or by name.
+"""
+
+import shlex
+from collections.abc import Iterator
+
+from leadline.model.installed import release_ref
+from leadline.model.objects import Json, Ref
+from leadline.model.picture import Listing, Picture
+from leadline.rules.common.problem import manual
+from leadline.rules.common.selectors import labels_of
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.trouble import Judgement, Trouble
+
+FAMILY = "ownership"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    if p.question.kind:
+        return
+    name = p.question.name
+    labels = "OWNER=TILLER,STATUS in (DEPLOYED,FAILED)" + f",NAME={name}" * bool(name)
+    namespaces = dict.fromkeys((p.scope, "kube-system") if name and p.scope else (p.scope,))
+    records: dict[tuple[str, str], Json] = {}
+    for namespace in () if name and g.releases else namespaces:
+        for kind in ("ConfigMap", "Secret"):
+            for item in p.ask(Listing("v1", kind, namespace, whole=False, labels=labels)).items:
+                records[Ref.of(item).namespace, str(labels_of(item).get("NAME"))] = item
+    converted = {own for _, own in p.releases}
+    for (namespace, own), item in records.items():
+        if own not in converted:
+            yield _trouble(p, namespace, own, Ref.of(item))
+
+
+def _trouble(p: Picture, namespace: str, name: str, record: Ref) -> Trouble:
+    words = ["helm", "2to3", "convert", name, "--tiller-ns", namespace, "--dry-run"]
+    words += ["--tiller-out-cluster", "--release-storage", f"{record.kind.lower()}s"]
+    for flag, value in (
+        ("--kubeconfig", p.connection.kubeconfig),
+        ("--kube-context", p.connection.context),
+    ):
+        words += [flag, value] if value else []
+    return Trouble(
+        severity="warning",
+        subject=record,
+        at=(release_ref(namespace, name),),
+        summary=f"Release {name} is still in Helm 2's storage",
+        evidence=("Helm 3 and 4 do not see it, and take its objects for someone else's.",),
+        fix=manual(
+            "Convert it with the 2to3 plugin, first as a dry run. Then upgrade to the same chart "
+            "version with the same values, which marks its objects.",
+            shlex.join(words),
+        ),
+    )

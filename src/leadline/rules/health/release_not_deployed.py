@@ -1,0 +1,33 @@
+"""An uninstall was cut short, and left the release without a revision to upgrade from.
+
+Helm says "has no deployed releases".
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.objects import Ref
+from leadline.model.picture import Picture
+from leadline.rules.common.problem import manual
+from leadline.rules.common.records import mark_failed_commands
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.trouble import Judgement, Trouble, aim
+
+FAMILY = "release-stuck"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    for installed in g.releases:
+        if installed.last and not installed.current:
+            last = installed.last.release
+            yield Trouble(
+                severity="blocker",
+                subject=Ref.of(last.stored or {}),
+                at=(installed.ref,),
+                summary=f"{installed.ref} has no deployed revision: the last one is {last.status}",
+                fix=manual(
+                    "If nothing is uninstalling it, mark that revision failed: Helm then upgrades "
+                    "from it.",
+                    *mark_failed_commands(aim(p), last),
+                ),
+                explains=("release-stuck",),
+            )

@@ -1,0 +1,57 @@
+"""A release's last revision is pending, which locks out every other operation.
+
+For the first five minutes this is a warning, since a deploy is probably running, and only a note
+while the release's controller is at work. Never uninstall to get past it.
+"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from leadline.model.objects import Ref
+from leadline.model.picture import Picture
+from leadline.model.release import PENDING
+from leadline.model.report import Severity
+from leadline.rules.common.problem import Fix, listed, manual
+from leadline.rules.common.records import mark_failed_commands
+from leadline.rules.common.workloads import is_running
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.trouble import Judgement, Trouble, aim, helm
+from leadline.rules.release_pending import ABANDONED_AFTER, rounded
+
+FAMILY = "release-stuck"
+
+_HELMS_TIMEOUT = timedelta(minutes=5)
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    for installed in g.releases:
+        if not (installed.last and (last := installed.last.release).status in PENDING):
+            continue
+        age = p.now - last.started if last.started else timedelta()
+        hooks = g.units[installed.ref].hooks
+        running = [str(hook) for hook in hooks if is_running(p.get(hook).value)]
+        drivers = [g.units[ref] for ref in g.drivers.get(installed.ref, ()) if ref in g.units]
+        severity: Severity = "warning" if age < _HELMS_TIMEOUT else "blocker"
+        evidence = [f"Revision {last.revision} has been {last.status} for {rounded(age)}."]
+        unlock = mark_failed_commands(aim(p), last)
+        wait = manual("Wait for that operation to end.", helm(p, installed, "history"))
+        if age < ABANDONED_AFTER and any(unit.state == "working" for unit in drivers):
+            evidence.append("Its controller is at work on it.")
+            severity, fix = "note", wait
+        elif running:
+            evidence.append(f"Its hook {listed(running)} is still running.")
+            fix = wait
+        elif age < ABANDONED_AFTER:
+            advice = "Make sure that no other deploy is running, then mark the revision failed."
+            fix = Fix("disruptive", advice, unlock)
+        else:
+            fix = Fix("safe", "Mark the abandoned revision failed.", unlock)
+        yield Trouble(
+            severity=severity,
+            subject=Ref.of(last.stored or {}),
+            at=(installed.ref,),
+            summary=f"{installed.ref} is locked: revision {last.revision} is {last.status}",
+            evidence=tuple(evidence),
+            fix=fix,
+            explains=("release-stuck",),
+        )

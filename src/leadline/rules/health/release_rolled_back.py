@@ -1,0 +1,31 @@
+"""A release's last upgrade failed, and was rolled back.
+
+The release is in order, so this is a note. The same upgrade will probably fail again.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.objects import Ref
+from leadline.model.picture import Picture
+from leadline.rules.common.problem import manual
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.trouble import Judgement, Trouble, helm
+
+FAMILY = "retries-exhausted"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    for installed in g.releases:
+        # A controller reports the failure itself.
+        if (undone := installed.undone) and installed.ref not in g.drivers:
+            number = undone.release.revision
+            yield Trouble(
+                severity="note",
+                subject=Ref.of(undone.release.stored or {}),
+                at=(installed.ref,),
+                summary=f"Revision {number} of {installed.ref} failed, and was rolled back",
+                quoted=(undone.description,),
+                fix=manual(
+                    "Run `leadline check` before the next attempt.", helm(p, installed, "history")
+                ),
+            )

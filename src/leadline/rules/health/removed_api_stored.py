@@ -1,0 +1,78 @@
+"""A stored manifest has an API version that is not served, or will not be.
+
+Not served now is a blocker: every upgrade fails. Gone by `--target-kubernetes` is a warning:
+upgrade the release before the cluster. Deleting its Secrets would lose its history and values.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.installed import Installed
+from leadline.model.kinds import is_built_in
+from leadline.model.objects import Ref
+from leadline.model.picture import Picture
+from leadline.model.release import Release
+from leadline.model.report import Unchecked
+from leadline.rules.common.problem import Fix, manual
+from leadline.rules.common.stored_apis import by_hand
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.removals import removed_in
+from leadline.rules.health.common.trouble import Judgement, Trouble, aim
+
+FAMILY = "removed-api"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    for installed in g.releases:
+        if not installed.current:
+            continue
+        for ref in (doc.ref for doc in installed.current.release.objects):
+            if ref.api_version in p.discovery.silent:
+                yield Unchecked(f"objects of {ref.api_version}", "its server does not answer")
+            elif not p.discovery.find(ref):
+                yield _unserved(p, installed, installed.current.release, ref)
+            elif p.question.target_minor and is_built_in(ref) and not ref.version[1:].isdecimal():
+                yield from _going(p.question.target_minor, installed, ref)
+
+
+def _unserved(p: Picture, installed: Installed, current: Release, ref: Ref) -> Trouble:
+    kind = p.discovery.nearest(ref)
+    rewrite = by_hand(aim(p), current, ref, kind.api_version if kind else "")
+    if kind:
+        fix = Fix("safe", f"Rewrite it to {kind.api_version} in the stored manifest.", rewrite)
+    elif is_built_in(ref):
+        fix = Fix("safe", "Remove it from the stored manifest.", rewrite)
+    else:
+        advice = "Install its CRD again. If that is gone for good, remove it from the manifest."
+        fix = manual(advice, *rewrite)
+    return Trouble(
+        severity="blocker",
+        subject=ref,
+        at=(installed.ref,),
+        summary=f"{installed.ref} has {ref} stored as {ref.api_version}, which is not served",
+        evidence=(
+            f"Helm cannot build the manifest of revision {current.revision}, whatever the new "
+            "chart has.",
+        ),
+        fix=fix,
+        explains=("removed-api", "missing-crd"),
+        mentions=(f'"{ref.kind}" in version "{ref.api_version}"',),
+    )
+
+
+def _going(target: int, installed: Installed, ref: Ref) -> Iterator[Judgement]:
+    minor = removed_in(ref)
+    if minor is None:
+        what = f"whether Kubernetes 1.{target} serves {ref.kind} as {ref.api_version}"
+        yield Unchecked(what, "no removal is known, but the API is not stable", decisive=True)
+    elif minor <= target:
+        yield Trouble(
+            severity="warning",
+            subject=ref,
+            at=(installed.ref,),
+            summary=(
+                f"{installed.ref} has {ref} stored as {ref.api_version}, "
+                f"which goes with Kubernetes 1.{minor}"
+            ),
+            evidence=(f"On Kubernetes 1.{target}, every upgrade of the release would fail.",),
+            fix=manual("Before you upgrade the cluster, upgrade to a chart without this version."),
+        )

@@ -1,0 +1,61 @@
+"""A HelmRelease takes its values from a Secret or ConfigMap that its own chart renders.
+
+Absent, Flux cannot find the values; present, Helm finds an object that is not its own. Marking it
+as Helm's is a trap, and Flux 2.4 and later do so silently: Helm then overwrites its own input, and
+deletes it on uninstall. Keep the two apart, under different names.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.objects import Ref
+from leadline.model.picture import Listing, Picture
+from leadline.rules.common import commands
+from leadline.rules.common.ownership import owner_of
+from leadline.rules.common.problem import listed, manual
+from leadline.rules.health.common.flux import HELM
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.trouble import Judgement, Trouble, aim
+from leadline.rules.health.common.unit import Unit
+
+FAMILY = "ownership"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    for unit, _ in g.of_kind(HELM, "HelmRelease"):
+        installed = g.installed(unit.release)
+        last = installed.last.release if installed and installed.last else None
+        rendered = {doc.ref for doc in last.objects + last.hooks} if last else set()
+        for source in unit.sources:
+            conflict = f'{source.kind} "{source.name}" in namespace "{source.namespace}" exists'
+            if source in rendered or any(conflict in text for text in unit.messages):
+                yield _trouble(p, unit, source)
+
+
+def _trouble(p: Picture, unit: Unit, source: Ref) -> Trouble:
+    evidence = ["Helm would overwrite its own input, and delete it on uninstall."]
+    if any(owner_of(p.head(source).value)):
+        evidence.append(
+            "It is marked as Helm's already. If Flux applies it from Git too, renaming it there "
+            "prunes the chart's live object: first annotate that one "
+            "kustomize.toolkit.fluxcd.io/prune=disabled."
+        )
+    listing = Listing("v1", source.kind, source.namespace, whole=False, labels="owner!=helm")
+    names = [Ref.of(item).name for item in p.ask(listing).items]
+    if similar := [name for name in names if name.startswith(f"{source.name}-")]:
+        evidence.append(
+            f"{source.kind} {listed(similar)} exists, and may be the one that was meant."
+        )
+    return Trouble(
+        severity="warning",
+        subject=source,
+        at=(unit.ref,),
+        summary=f"{unit.ref} takes its values from {source}, which its own chart renders",
+        evidence=tuple(evidence),
+        fix=manual(
+            f"Point valuesFrom at a {source.kind} of another name that holds your values, and "
+            "leave this name to the chart. Do not mark it as Helm's.",
+            commands.kubectl(aim(p), "get", source.kind.lower(), namespace=source.namespace),
+        ),
+        explains=("ownership", "values-source"),
+        mentions=(f'"{source.name}"', f"/{source.name}'"),
+    )

@@ -1,0 +1,37 @@
+"""A webhook that judges a release's objects has no ready backend, and fails closed.
+
+It is a warning until an upgrade has failed for it, since Helm sends nothing for an unchanged
+object. Repair the backend; deleting the webhook or ignoring its failures turns its checks off.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.picture import Picture
+from leadline.rules.common import commands
+from leadline.rules.common.problem import manual
+from leadline.rules.health.common import webhooks
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.trouble import Judgement, Trouble, aim, describe
+
+FAMILY = "webhook-unreachable"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    for service, hooks, pods in webhooks.backends(p, g):
+        if pods or not (units := webhooks.affected(p, g, hooks)):
+            continue
+        lack = "does not exist" if pods is None else "has no ready Pod"
+        config = commands.kubectl_on(aim(p), "get", hooks[0].config, "-o", "yaml")
+        yield Trouble(
+            severity="warning",
+            subject=service,
+            at=units,
+            summary=f"Webhook {hooks[0].name} cannot be reached: {service} {lack}",
+            evidence=(webhooks.consequence(hooks, units),),
+            fix=manual(
+                "Bring its backend up. If that was uninstalled, remove the configuration too.",
+                config if pods is None else describe(p, service),
+            ),
+            explains=("webhook-unreachable",),
+            mentions=webhooks.mentions(hooks),
+        )

@@ -1,0 +1,19 @@
+"""A workload does not become ready, and its Pods say why.
+
+The image cannot be pulled, a container crashes, no node can take the Pod, or a claim is not bound.
+It is a blocker if Helm or a controller gave up waiting for it, and otherwise a warning. A rollout
+that is merely under way is neither. A longer timeout does not help with any of these.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.picture import Picture
+from leadline.rules.health.common.graph import Graph
+from leadline.rules.health.common.readiness import troubles
+from leadline.rules.health.common.trouble import Judgement
+
+FAMILY = "timeout"
+
+
+def judge(p: Picture, g: Graph) -> Iterator[Judgement]:
+    return troubles(p, g, "other", hooks=False)
