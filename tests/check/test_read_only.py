@@ -1,7 +1,7 @@
 """`--read-only`: no dry runs, everything that reads can show, and no blame on RBAC."""
 
 import pytest
-from scenarios import all_scenarios
+from scenarios import named
 from support import objects as o
 from support.case import Case
 
@@ -28,7 +28,7 @@ SHOWN_BY_READS = (
 
 @pytest.mark.parametrize("name", SHOWN_BY_READS)
 def test_reads_alone_find_it(name, lab, helm3, tmp_path):
-    scenario = next(s for s in all_scenarios() if s.name == f"{name}-helm3")
+    scenario = named(name, "3")
     with Case(lab, helm3, tmp_path) as case:
         scenario.prepare(case)
         mark = lab.audit.mark()

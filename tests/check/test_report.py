@@ -5,7 +5,7 @@ import os
 import subprocess
 
 import pytest
-from scenarios import all_scenarios
+from scenarios import named
 from support import objects as o
 from support.case import Case
 from support.webhook import webhook
@@ -122,7 +122,7 @@ PASTED = (
 
 @pytest.mark.parametrize("name", PASTED)
 def test_pasted_commands_get_the_upgrade_through(name, lab, helm3, tmp_path):
-    scenario = next(s for s in all_scenarios() if s.name == f"{name}-helm3")
+    scenario = named(name, "3")
     path = os.pathsep.join((str(helm3.parent), str(fetch.kubectl().parent), os.environ["PATH"]))
     with Case(lab, helm3, tmp_path) as case:
         scenario.prepare(case)

@@ -52,6 +52,11 @@ def _expecting(outcome):
 blocks, warns, near_miss, unknown = map(_expecting, ("blocks", "warns", "passes", "unknown"))
 
 
+def named(name, helm):
+    """The scenario `module.function` for a Helm major."""
+    return next(scenario for scenario in all_scenarios() if scenario.name == f"{name}-helm{helm}")
+
+
 def all_scenarios():
     for module in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module.name}")

@@ -135,11 +135,22 @@ class Case(contextlib.ExitStack):
 
     def check(self, *flags, output="json", stdin=b""):
         """Every check also proves, by the audit log, that it wrote nothing."""
+        with self.writing_nothing():
+            return self.leadline("check", "-o", output, *flags, stdin=stdin)
+
+    def upgrade(self, *flags, command="upgrade"):
+        return self.leadline(command, "-o", "json", "--yes", "--timeout=60s", *flags)
+
+    def undo(self, *flags):
+        return leadline("undo", "-o", "json", "--yes", *flags, env=self.env)
+
+    @contextlib.contextmanager
+    def writing_nothing(self):
+        """Proves it by the audit log."""
         mark = self.lab.audit.mark()
-        ran = self.leadline("check", "-o", output, *flags, stdin=stdin)
-        writes = [r for r in self.lab.audit.since(mark) if r.is_write]
+        yield
+        writes = [record for record in self.lab.audit.since(mark) if record.is_write]
         assert not writes, writes
-        return ran
 
     def really_upgrade(self, *flags):
         return self.run_helm("upgrade", RELEASE, self.chart, *self.flags, *flags, check=False)

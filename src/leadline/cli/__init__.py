@@ -12,16 +12,18 @@ from leadline.cli.demo import demo
 from leadline.cli.doctor import doctor
 from leadline.cli.explain import explain
 from leadline.cli.rules import rules
+from leadline.cli.undo import undo
+from leadline.cli.upgrade import fix, upgrade
 from leadline.model.errors import LeadlineError
 
 
 @click.group(
-    commands=[check, explain, doctor, rules, demo],
+    commands=[check, upgrade, fix, undo, explain, doctor, rules, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="leadline")
 def leadline() -> None:
-    """Tells whether a Helm upgrade will fail, and why, without changing anything."""
+    """Tells whether a Helm upgrade will fail, why one did, and gets it through safely."""
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -1,6 +1,16 @@
 """A command that takes Helm's flags beside its own."""
 
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
 import click
+
+from leadline.cli.output import Command
+
+if TYPE_CHECKING:
+    from leadline.flows.session import Options
 
 
 class HelmCommand(click.Command):
@@ -24,3 +34,31 @@ class HelmCommand(click.Command):
         ctx.params["helm_flags"] = [flag for flag in flags if flag.name not in own]
         ctx.params["positionals"] = positionals
         return rest
+
+
+def check_options(command: Command) -> Command:
+    """The options of every command that runs a check. `options_of` reads them."""
+    for option in (
+        click.option(
+            "--abandoned-after",
+            metavar="DURATION",
+            default="1h",
+            show_default=True,
+            help="The age at which a pending revision counts as abandoned.",
+        ),
+        click.option("--show-secrets", is_flag=True, help="Do not mask Secret data and values."),
+        click.option(
+            "--helm-version", metavar="VERSION", help="Fetch and use this Helm, such as 4."
+        ),
+        click.option("--diff", is_flag=True, help="Show each field that would change."),
+    ):
+        command = option(command)
+    return command
+
+
+def options_of(abandoned_after: str, **given: Any) -> Options:
+    from leadline.flows.session import Options
+    from leadline.helm.arguments import seconds
+
+    age = timedelta(seconds=seconds(abandoned_after, "--abandoned-after"))
+    return Options(abandoned_after=age, **given)

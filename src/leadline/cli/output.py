@@ -15,7 +15,7 @@ from leadline.model.progress import Progress, quiet
 if TYPE_CHECKING:
     from leadline.model.report import Report
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 _OPTIONS = (
     click.option(
@@ -37,10 +37,15 @@ _OPTIONS = (
 )
 
 
-def report_options(command: _Command) -> _Command:
+def report_options(command: Command) -> Command:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def colour(no_color: bool) -> bool | None:
+    """None leaves it to click, which colours only a terminal."""
+    return False if no_color or os.environ.get("NO_COLOR") else None
 
 
 def show(report: Report, output: str, fail_on: str, no_color: bool) -> int:
@@ -49,8 +54,9 @@ def show(report: Report, output: str, fail_on: str, no_color: bool) -> int:
     from leadline.report.text import as_text
 
     render = {"json": as_json, "yaml": as_yaml}.get(output, as_text)
-    plain = no_color or bool(os.environ.get("NO_COLOR"))
-    click.echo(render(report), nl=False, color=False if plain else None)
+    click.echo(render(report), nl=False, color=colour(no_color))
+    if report.run and report.run.outcome != "planned":
+        return {"succeeded": 0, "refused": 2, "failed": 4}[report.run.outcome]
     if any(finding.severity in ("blocker", fail_on) for finding in report.findings):
         return 2
     return 3 if report.verdict == "unknown" else 0
@@ -67,11 +73,20 @@ def watching() -> Iterator[Progress]:
 
     columns = (bars.SpinnerColumn(), bars.TextColumn("{task.description}", markup=False))
     with bars.Progress(
-        *columns, bars.BarColumn(), console=Console(stderr=True), transient=True
+        *columns,
+        bars.BarColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
     ) as bar:
         task = bar.add_task("Starting", total=None)
 
         def update(doing: str, done: int = 0, total: int | None = None) -> None:
+            if not doing:
+                bar.stop()
+                return
+            bar.start()
             text = f"{doing} ({done})" if done and total is None else doing
             bar.tasks[task].total = total
             bar.update(task, description=text, completed=done)

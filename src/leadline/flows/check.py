@@ -1,10 +1,11 @@
 """`leadline check`: will this upgrade succeed?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from leadline.flows.judging import Found, judge
-from leadline.flows.publish import Disclosure, Examined, publish
-from leadline.flows.session import Session, open_session
+from leadline.flows.publish import Examined, publish
+from leadline.flows.session import Options, Session, open_session
+from leadline.model.evidence import Evidence
 from leadline.model.intent import Intent
 from leadline.model.progress import Progress, quiet
 from leadline.model.report import Report, Verified
@@ -16,38 +17,24 @@ MAX_ROUNDS = 12
 def check(
     intent: Intent,
     env: Mapping[str, str],
-    *,
-    helm_version: str | None = None,
-    read_only: bool = False,
-    disclosure: Disclosure = Disclosure(),  # noqa: B008
+    options: Options,
     progress: Progress = quiet,
 ) -> Report:
-    with open_session(
-        intent, env=env, helm_version=helm_version, read_only=read_only, progress=progress
-    ) as session:
-        return publish(session, examine(session), disclosure)
+    with open_session(intent, env, options, progress) as session:
+        return publish(session, examine(session))
 
 
 def examine(session: Session) -> Examined:
     """Helm stops at its first blocker. Assume each one's remedy and run again, to find them all."""
     assumed: list[Assumption] = []
     blockers: dict[object, Found] = {}
-    verified: dict[object, Verified] = {}
     for _ in range(MAX_ROUNDS):
         evidence, prober = session.gather(tuple(assumed))
         session.shadow.progress("Judging")
         judged = judge(evidence, prober, session.shadow.pool)
-        now = {found.key: found for found in reversed(judged.found) if found.blocks}
-        for key, (_, problem) in blockers.items():
-            fix = problem.fix
-            if fix.provable and (fix.steps or fix.assume) and key not in now:
-                # A dry run that leaves a gap, or a Helm that stops early, has proved nothing.
-                if not (evidence.transcript.error or evidence.read_only):
-                    verified[key] = "tried"
-            elif fix.steps and not fix.provable:
-                verified[key] = "modelled"
-        blockers |= now
-        wanted = [a for _, problem in now.values() for a in problem.fix.steps + problem.fix.assume]
+        standing = _one_each(found for found in judged.found if found.blocks)
+        blockers |= standing
+        wanted = [a for _, p in standing.values() for a in p.fix.steps + p.fix.assume]
         before = len(assumed)
         for assumption in wanted + judged.supposed:
             if assumption not in assumed:
@@ -55,6 +42,25 @@ def examine(session: Session) -> Examined:
         if len(assumed) == before:
             break
     # Warnings come from the last round alone: it is the one that saw the whole upgrade.
-    others = {f.key: f for f in reversed(judged.found) if f.key not in blockers}
-    found = [*reversed(blockers.values()), *reversed(others.values())]
-    return Examined(evidence, found, verified, judged.unchecked)
+    found = blockers | _one_each(found for found in judged.found if found.key not in blockers)
+    verified = {key: how for key, f in found.items() if (how := _verified(f, evidence, standing))}
+    return Examined(evidence, list(found.values()), verified, judged.unchecked)
+
+
+def _one_each(found: Iterable[Found]) -> dict[object, Found]:
+    unique: dict[object, Found] = {}
+    for item in found:
+        unique.setdefault(item.key, item)
+    return unique
+
+
+def _verified(found: Found, last: Evidence, standing: dict[object, Found]) -> Verified | None:
+    fix, subject = found.problem.fix, found.problem.subject
+    if not fix.provable:
+        return "modelled" if fix.steps or fix.staging else None
+    assumed = fix.steps + fix.assume
+    if not assumed or any(assumption not in last.assumed for assumption in assumed):
+        return None
+    # A Helm that still stops early, or an object that is still refused, has proved nothing.
+    refused = any(other.problem.subject == subject for other in standing.values())
+    return None if last.transcript.error or last.read_only or refused else "tried"

@@ -24,16 +24,13 @@ from leadline.model.report import (
     Verdict,
     Verified,
 )
+from leadline.model.steps import Delete
 from leadline.model.transcript import Write
+from leadline.rules.common import commands
 from leadline.rules.common.problem import Problem
 from leadline.rules.common.templates import source_of
 
 _MAX_LINE = 1500
-
-
-class Disclosure(NamedTuple):
-    diff: bool = False
-    secrets: bool = False
 
 
 class Examined(NamedTuple):
@@ -44,9 +41,9 @@ class Examined(NamedTuple):
     unchecked: list[Unchecked]
 
 
-def publish(session: Session, examined: Examined, disclosure: Disclosure) -> Report:
+def publish(session: Session, examined: Examined) -> Report:
     e = examined.evidence
-    redactor = Redactor(e, session.shadow.inputs.values_files(e.intent), disclosure.secrets)
+    redactor = redactor_for(session, e)
     release = ReleaseName(e.intent.release, e.intent.namespace)
     findings = [
         Finding(
@@ -63,6 +60,7 @@ def publish(session: Session, examined: Examined, disclosure: Disclosure) -> Rep
                 summary=problem.fix.summary,
                 commands=problem.fix.commands,
                 verified=examined.verified.get(Found(rule, problem).key),
+                automatic=_automatic(e, Found(rule, problem)),
             ),
         )
         for rule, problem in examined.found
@@ -79,13 +77,27 @@ def publish(session: Session, examined: Examined, disclosure: Disclosure) -> Rep
         helm=str(e.helm),
         findings=tuple(findings),
         unchecked=tuple(unchecked),
-        changes=tuple(_changes(e, redactor if disclosure.diff else None)),
+        changes=tuple(_changes(e, redactor if session.options.diff else None)),
     )
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
     severities, families = get_args(Severity), get_args(Family)
     return sorted(findings, key=lambda f: (severities.index(f.severity), families.index(f.family)))
+
+
+def redactor_for(session: Session, e: Evidence) -> Redactor:
+    return Redactor(e, session.shadow.inputs.values_files(e.intent), session.options.show_secrets)
+
+
+def _automatic(e: Evidence, found: Found) -> str | None:
+    fix = found.problem.fix
+    if not (fix.steps or fix.staging):
+        return None
+    # `fix` would leave a deleted object missing, and a staged webhook half-way.
+    at_once = fix.staging or any(isinstance(step, Delete) for step in fix.steps)
+    consent = ("--allow", found.permit) if fix.safety == "disruptive" else ()
+    return commands.leadline(e, "upgrade" if at_once else "fix", *consent)
 
 
 def verdict_of(findings: list[Finding], unchecked: list[Unchecked]) -> Verdict:

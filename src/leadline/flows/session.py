@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from msgspec import structs
@@ -13,15 +13,15 @@ from msgspec import structs
 from leadline.helm import binary, inputs, storage
 from leadline.helm.chart import read_chart
 from leadline.kube import kubeconfig
-from leadline.kube.cluster import CONCURRENCY, Cluster
+from leadline.kube.cluster import CONCURRENCY, Cluster, Reader
 from leadline.kube.discovery import discover, server_version
 from leadline.kube.transport import Transport
 from leadline.model.evidence import Evidence
 from leadline.model.intent import Intent
-from leadline.model.kinds import Kind
+from leadline.model.kinds import Discovery, Kind
 from leadline.model.probes import RenderAgain
 from leadline.model.progress import Progress
-from leadline.model.release import Chart, Release
+from leadline.model.release import ABANDONED_AFTER, Chart, History, Release
 from leadline.model.report import ClusterName
 from leadline.model.steps import Assumption, Reflagged
 from leadline.observe.probes import Prober
@@ -29,9 +29,20 @@ from leadline.shadow.overlay import Overlay
 from leadline.shadow.run import Shadow
 
 
+@dataclass(frozen=True)
+class Options:
+    helm_version: str | None = None
+    read_only: bool = False
+    diff: bool = False
+    show_secrets: bool = False
+    abandoned_after: timedelta = ABANDONED_AFTER
+
+
 @dataclass
 class Session:
     intent: Intent
+    options: Options
+    transport: Transport
     name: ClusterName
     shadow: Shadow
     storage: Kind
@@ -41,9 +52,7 @@ class Session:
         """One shadow run with some remedies in place, and the means to ask further questions."""
         shadow = self.shadow
         intent, overlay = self._assuming(assumed)
-        history = storage.read_history(
-            overlay, overlay.discovery, self.storage, intent.namespace, intent.release
-        )
+        history = self.history(overlay, overlay.discovery)
         transcript, release = shadow.run(intent, overlay, history, assumed)
 
         def render(probe: RenderAgain) -> tuple[Release | None, str]:
@@ -61,11 +70,21 @@ class Session:
             chart=self.chart,
             release=release,
             transcript=transcript,
+            abandoned_after=self.options.abandoned_after,
             assumed=assumed,
         )
         return evidence, Prober(
             overlay, overlay.discovery, shadow.cluster, shadow.read_only, render
         )
+
+    def history(self, reader: Reader, discovery: Discovery) -> History:
+        place = (self.intent.namespace, self.intent.release)
+        return storage.read_history(reader, discovery, self.storage, *place)
+
+    def forget(self) -> None:
+        """After a write, what was read before is out of date."""
+        self.shadow.cluster = Cluster(self.transport)
+        self.shadow.real = discover(self.shadow.cluster)
 
     def _assuming(self, assumed: tuple[Assumption, ...]) -> tuple[Intent, Overlay]:
         intent = self.intent
@@ -77,15 +96,10 @@ class Session:
 
 @contextmanager
 def open_session(
-    intent: Intent,
-    *,
-    env: Mapping[str, str],
-    helm_version: str | None,
-    read_only: bool,
-    progress: Progress,
+    intent: Intent, env: Mapping[str, str], options: Options, progress: Progress
 ) -> Iterator[Session]:
     records = storage.storage_kind(env)
-    helm = binary.find(env, helm_version, progress)
+    helm = binary.find(env, options.helm_version, progress)
     version = binary.version_of(helm, env)
     target = kubeconfig.resolve(intent.connection, env, version)
     # Printed commands must reach this cluster, and kubectl does not read Helm's variables.
@@ -104,8 +118,18 @@ def open_session(
             scratch = Path(folder)
             prepared = inputs.prepare(intent, helm, version, {**env, "TMPDIR": folder}, scratch)
             shadow = Shadow(
-                helm, version, prepared, env, scratch, cluster, real, read_only, pool, progress
+                helm,
+                version,
+                prepared,
+                env,
+                scratch,
+                cluster,
+                real,
+                options.read_only,
+                pool,
+                progress,
             )
-            yield Session(intent, name, shadow, records, read_chart(Path(prepared.chart)))
+            chart = read_chart(Path(prepared.chart)) if intent.chart else None
+            yield Session(intent, options, transport, name, shadow, records, chart)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

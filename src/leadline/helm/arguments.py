@@ -82,8 +82,12 @@ def _short_flags(letters: str, valued: set[str], rest: Iterator[str]) -> Iterato
         yield _completed(name, valued, rest)
 
 
-def intent_of(flags: Sequence[Flag], positionals: Sequence[str]) -> Intent:
-    if len(positionals) != 2:
+def intent_of(
+    flags: Sequence[Flag], positionals: Sequence[str], needs_chart: bool = True
+) -> Intent:
+    if len(positionals) == 1 and not needs_chart:
+        positionals = [*positionals, ""]
+    elif len(positionals) != 2 or not all(positionals):
         bare = [str(flag) for flag in flags if flag.value is None]
         hint = f"; does one of {', '.join(bare)} not exist, or need =VALUE?" if bare else ""
         raise LeadlineError(
@@ -119,6 +123,18 @@ def connection_of(flags: Sequence[Flag]) -> ConnectionFlags:
         as_groups=groups or None,
         insecure_skip_tls_verify=insecure[-1] if insecure else None,
     )
+
+
+def connection_flags(connection: ConnectionFlags) -> list[Flag]:
+    """The reverse of `connection_of`."""
+    flags = []
+    for name, field in _CONNECTION.items():
+        given = getattr(connection, field)
+        values = () if given is None else [given] if isinstance(given, str) else given
+        flags += [Flag(name, value) for value in values]
+    if connection.insecure_skip_tls_verify is not None:
+        flags.append(Flag(_INSECURE, str(connection.insecure_skip_tls_verify).lower()))
+    return flags
 
 
 def _switch(flag: Flag) -> bool:

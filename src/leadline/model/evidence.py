@@ -1,6 +1,6 @@
 """Everything that a rule may know about one round of a check."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
@@ -29,6 +29,8 @@ class Evidence(Struct, kw_only=True):
     release: Release | None
     """The revision that Helm would store; None if the chart does not render."""
     transcript: Transcript
+    abandoned_after: timedelta
+    """How old a pending revision must be to count as abandoned."""
     assumed: tuple[Assumption, ...] = ()
     """The remedies of earlier rounds, which everything above already reflects."""
     answers: dict[Probe, Answer] = {}
@@ -49,6 +51,11 @@ class Evidence(Struct, kw_only=True):
         self.answers.update(answers)
         self.wanted.clear()
         self.derived.clear()
+
+    @property
+    def stops(self) -> bool:
+        """Whether Helm stops early. With no chart to run, it might: rules judge what is stored."""
+        return bool(self.transcript.error) or not self.intent.chart
 
     @property
     def installs(self) -> bool:

@@ -25,6 +25,7 @@ class Intent(Struct, frozen=True, kw_only=True):
 
     release: str
     chart: str
+    """Empty where only the stored release is to be repaired."""
     flags: tuple[Flag, ...] = ()
     """In the user's order, without the connection flags."""
     connection: ConnectionFlags = ConnectionFlags()

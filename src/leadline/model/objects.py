@@ -132,3 +132,14 @@ def merged(base: Any, patch: Any) -> Any:
         else:
             result[key] = merged(result.get(key), value)
     return result
+
+
+def merge_patch(before: Any, after: Any) -> Any:
+    """The JSON merge patch that turns `before` into `after`."""
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return after
+    return {
+        key: merge_patch(before.get(key), after.get(key))
+        for key in {**before, **after}
+        if before.get(key) != after.get(key)
+    }

@@ -1,6 +1,7 @@
 """The Pod inside a workload, and what a Pod cannot start without."""
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from typing import NamedTuple
 
 from leadline.model.objects import Json, Ref, dig, entries, mapping
@@ -92,3 +93,9 @@ def _sources(template: Json) -> Iterator[tuple[str, Json, str, list[object]]]:
             ):
                 source = mapping(holder, field)
                 yield kind, source, name, [item.get("key") for item in entries(source, "items")]
+
+
+def restart(now: datetime) -> Json:
+    """The merge patch of `kubectl rollout restart`."""
+    annotations = {"kubectl.kubernetes.io/restartedAt": now.isoformat()}
+    return {"spec": {"template": {"metadata": {"annotations": annotations}}}}

@@ -4,6 +4,8 @@ from typing import Protocol
 
 
 class Progress(Protocol):
+    """Doing nothing (`""`) clears the display, so that something else can use the terminal."""
+
     def __call__(self, doing: str, done: int = 0, total: int | None = None) -> None: ...
 
 

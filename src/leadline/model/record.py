@@ -7,7 +7,7 @@ import zlib
 
 import msgspec
 
-from leadline.model.objects import Json, Ref, dig
+from leadline.model.objects import Json, Ref, dig, merged
 
 MAX_STORED_BYTES = 1_048_576
 """What Kubernetes lets a Secret or ConfigMap hold."""
@@ -40,8 +40,9 @@ def decode(stored: Json) -> Json:
         raise RecordError(str(error)) from None
 
 
-def rewriting(stored: Json, record: Json) -> Json:
-    """The merge patch that makes `stored` hold `record`."""
+def editing(stored: Json, changes: Json) -> Json:
+    """The merge patch for `stored` that applies a merge patch to the record inside."""
+    record = merged(decode(stored), changes)
     packed = base64.b64encode(gzip.compress(msgspec.json.encode(record), mtime=0))
     if stored.get("kind") == "Secret":
         packed = base64.b64encode(packed)

@@ -1,6 +1,6 @@
 """A chart, and a revision of a release."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
@@ -8,6 +8,7 @@ from msgspec import Struct
 from leadline.model.objects import Json, Ref, dig, mapping
 
 PENDING = ("pending-install", "pending-upgrade", "pending-rollback")
+ABANDONED_AFTER = timedelta(hours=1)
 
 
 class Document(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """The report. Its JSON form is a contract: fields may be added, never renamed or removed."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from leadline.model.objects import Ref
 Verdict = Literal["pass", "fail", "unknown"]
 Severity = Literal["blocker", "warning", "note"]
 Safety = Literal["safe", "disruptive", "manual"]
+RunOutcome = Literal["planned", "refused", "succeeded", "failed"]
 Verified = Literal["tried", "modelled"]
 # Root causes come first: reports list findings in this order.
 Family = Literal[
@@ -58,6 +60,8 @@ class Remedy(Struct, frozen=True, kw_only=True):
     commands: tuple[str, ...] = ()
     verified: Verified | None = None
     """`tried`: a shadow run got past the finding with it. `modelled`: no dry run can show it."""
+    automatic: str | None = None
+    """The leadline command that carries it out."""
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -99,6 +103,30 @@ class ClusterName(Struct, frozen=True):
     version: str
 
 
+class Repair(Struct, frozen=True, kw_only=True):
+    """One item of a plan."""
+
+    rule: str
+    subject: Ref | None
+    safety: Safety
+    summary: str
+    steps: tuple[str, ...] = ()
+    needs: str | None = None
+    """What it lacks: a flag that would permit it, or `manual`. None if it may run."""
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """What `upgrade`, `fix` or `undo` did, or would do."""
+
+    outcome: RunOutcome
+    """`refused` wrote nothing; `failed` wrote something."""
+    summary: str
+    repairs: tuple[Repair, ...] = ()
+    notes: tuple[str, ...] = ()
+    id: str | None = None
+    journal: str | None = None
+
+
 class Link(Struct, frozen=True):
     """A row of the tree that leads from what fails down to the root causes."""
 
@@ -110,6 +138,20 @@ class Link(Struct, frozen=True):
     repeated: bool = False
     """An earlier row has it already, with all that is beneath it."""
     context: str | None = None
+
+
+class PastRun(Struct, frozen=True, kw_only=True):
+    """A run that has a journal."""
+
+    id: str
+    started: datetime
+    command: str
+    release: ReleaseName
+    context: str
+    server: str
+    outcome: str
+    objects: int
+    """How many it wrote to, apart from Helm's own writes."""
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -127,3 +169,6 @@ class Report(Struct, frozen=True, kw_only=True):
     unchecked: tuple[Unchecked, ...] = ()
     changes: tuple[Change, ...] = ()
     chain: tuple[Link, ...] = ()
+    run: Run | None = None
+    runs: tuple[PastRun, ...] | None = None
+    """Only from `undo --list`."""

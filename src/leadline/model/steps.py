@@ -24,7 +24,25 @@ class Delete(Struct, frozen=True):
     """Leave the objects that it owns, such as a StatefulSet's Pods."""
 
 
-Step = Create | Patch | Delete
+class EditRecord(Struct, frozen=True):
+    ref: Ref
+    changes: Json
+    """A merge patch for the release inside, so that several edits of one record add up."""
+
+
+class AwaitRollout(Struct, frozen=True):
+    ref: Ref
+
+
+Step = Create | Patch | Delete | EditRecord | AwaitRollout
+
+
+class Staging(Struct, frozen=True):
+    """Brings a release's own webhook to its new version, ahead of Helm."""
+
+    steps: tuple[Step, ...]
+    pins: tuple[Json, ...]
+    """Rendered objects with generated keys or certificates, which Helm's render must repeat."""
 
 
 class Served(Struct, frozen=True):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from click import style
 
-from leadline.model.report import Change, Finding, Remedy, Report, Unchecked
+from leadline.model.report import Change, Finding, PastRun, Remedy, Report, Run, Unchecked
 from leadline.report.tree import tree
 
 _MARKS = {"blocker": ("✗", "red"), "warning": ("!", "yellow"), "note": ("·", "cyan")}
@@ -38,12 +38,15 @@ def _one_line(text: str) -> str:
 
 def as_text(report: Report) -> str:
     """With colour codes, which `click.echo` strips where they are not wanted."""
+    if report.runs is not None:
+        return "".join(f"{_one_line(line)}\n" for line in _past_runs(report.runs))
     sections = [
         _heading(report),
         tree(report.chain, _one_line),
         *map(_finding, report.findings),
         _changes(report.changes),
         _unchecked(report.unchecked),
+        _run(report.run),
         [_verdict(report)],
     ]
     return "\n\n".join(text for lines in sections if (text := "\n".join(lines))) + "\n"
@@ -90,6 +93,9 @@ def _remedy(remedy: Remedy) -> Iterator[str]:
     yield from _wrapped(
         f"Fix ({remedy.safety}{_VERIFIED[remedy.verified]}): {remedy.summary}", "  "
     )
+    if remedy.automatic and remedy.automatic not in remedy.commands:
+        yield style(f"    {_one_line(remedy.automatic)}", "cyan")
+        yield from ["  or by hand:"] * bool(remedy.commands)
     for command in remedy.commands:
         yield style(f"    {_one_line(command)}", "cyan")
 
@@ -123,7 +129,39 @@ def _unchecked(unchecked: tuple[Unchecked, ...]) -> Iterator[str]:
         yield from _wrapped(f"{mark} {item.what}: {item.why}", "  ")
 
 
+def _past_runs(runs: tuple[PastRun, ...]) -> Iterator[str]:
+    rows = [("RUN", "COMMAND", "RELEASE", "CONTEXT", "OBJECTS", "OUTCOME")]
+    for run in runs:
+        release = f"{run.release.namespace}/{run.release.name}"
+        rows.append((run.id, run.command, release, run.context, str(run.objects), run.outcome))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def _run(run: Run | None) -> Iterator[str]:
+    if run is None:
+        return
+    if run.repairs:
+        yield style("Repairs:" if run.outcome == "succeeded" else "Plan:", bold=True)
+    for number, repair in enumerate(run.repairs, 1):
+        lacks = "" if repair.needs in (None, "manual") else f"; needs {repair.needs}"
+        about = f"{repair.subject}: " if repair.subject else ""
+        yield from _wrapped(f"{number}. {about}{repair.summary} ({repair.safety}{lacks})", "  ")
+        yield from (style(f"       {_one_line(step)}", dim=True) for step in repair.steps)
+    for note in run.notes:
+        text, *commands = note.split("\n")
+        yield from _wrapped(text, "")
+        yield from (style(f"    {_one_line(command)}", "cyan") for command in commands)
+    if run.journal:
+        yield _one_line(f"Journal (it holds Secrets): {run.journal}")
+
+
 def _verdict(report: Report) -> str:
+    if report.run:
+        outcome = report.run.outcome
+        tone = {"succeeded": "green", "planned": "cyan"}.get(outcome, "red")
+        return style(_one_line(f"{outcome.upper()}: {report.run.summary}"), tone, bold=True)
     counts = Counter(finding.severity for finding in report.findings)
     totals = ", ".join(f"{n} {severity}{'s' * (n != 1)}" for severity, n in counts.items())
     words, colour = {

@@ -8,10 +8,12 @@ also reverts hotfixes and injected CA bundles that you did not look at.
 import re
 from collections.abc import Iterator
 
+from leadline.model import managed
 from leadline.model.evidence import Evidence
 from leadline.model.intent import Flag
+from leadline.model.steps import Patch
 from leadline.rules.common import commands
-from leadline.rules.common.problem import Fix, Judgement, listed, manual
+from leadline.rules.common.problem import Fix, Judgement, listed
 from leadline.rules.common.refusals import refused
 
 FAMILY = "field-conflict"
@@ -25,15 +27,19 @@ def judge(e: Evidence) -> Iterator[Judgement]:
             owned.setdefault(manager[1] if manager else "?", []).append(str(cause.get("field")))
         write = refusal.write
         look = commands.kubectl_on(e, "get", write.ref, "-o", "yaml", "--show-managed-fields")
-        if write.stage == "manifest" or write.stage == "crds":
-            advice = (
-                "Render the live value, or stop rendering the field. Or take it from that manager."
-            )
-            fix = Fix("disruptive", advice, (look, commands.upgrade(e, Flag("force-conflicts"))))
+        paths = {path for paths in owned.values() for path in paths}
+        taken = managed.handed_to_helm(write.before or {}, write.ref.api_version, paths)
+        take = Patch(write.ref, {"metadata": {"managedFields": taken}})
+        by_hand = (look, commands.upgrade(e, Flag("force-conflicts")))
+        if list(owned) == [managed.LEADLINE]:
+            fix = Fix("safe", "An interrupted repair left them. Hand them back.", by_hand, (take,))
         else:
-            fix = manual(
-                "Render the live value: --force-conflicts does not reach this object.", look
+            advice = (
+                "Render the live value, or stop rendering the field. Or take only these fields."
             )
+            # --force-conflicts reaches neither hooks nor the namespace.
+            forced = by_hand if write.stage in ("manifest", "crds") else (look,)
+            fix = Fix("disruptive", advice, forced, steps=(take,))
         yield refusal.problem(
             f"{write.ref} has fields that {listed(list(owned))} manages, and the chart sets "
             "differently",

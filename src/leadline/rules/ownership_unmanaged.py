@@ -8,8 +8,10 @@ from collections.abc import Iterator
 
 from leadline.model import fields
 from leadline.model.evidence import Evidence
-from leadline.model.objects import entries
+from leadline.model.objects import entries, merged
+from leadline.model.steps import Patch
 from leadline.rules.common import commands, ownership
+from leadline.rules.common.immutables import HOLDS_DATA
 from leadline.rules.common.problem import Fix, Judgement, Problem, listed, manual
 
 FAMILY = "ownership"
@@ -37,6 +39,19 @@ def judge(e: Evidence) -> Iterator[Judgement]:
             owner = f"{owners[0].get('kind')} {owners[0].get('name')}"
             advice = f"{owner} owns it. Give the chart's object another name, or turn it off."
             fix = manual(advice, commands.show(e, "values"), past=(stamp,))
+        elif ref.kind in HOLDS_DATA:
+            # A rollback deletes what the old revision lacks, and --atomic rolls back by itself.
+            keep = {"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}}
+            annotate = commands.kubectl_on(
+                e, "annotate", ref, "helm.sh/resource-policy=keep", "--overwrite"
+            )
+            advice = "Adopt it, and tell Helm never to delete it. The chart then overwrites it."
+            fix = Fix(
+                "disruptive",
+                advice,
+                (*adopt, annotate),
+                steps=(Patch(ref, merged(stamp.body, keep)),),
+            )
         else:
             advice = "Adopt it. The chart then overwrites it, and an uninstall deletes it."
             fix = Fix("disruptive", advice, adopt, steps=(stamp,))

@@ -18,9 +18,14 @@ FAMILY = "ownership"
 def judge(e: Evidence) -> Iterator[Judgement]:
     for doc, _, earlier, _ in ownership.conflicts(e, "ours"):
         ref, current = doc.ref, e.history.current
-        if earlier and current:
-            version = dig(e.release and e.release.record, "chart", "metadata", "version")
+        if earlier and current and e.release is None:
             evidence: tuple[str, ...] = (
+                f"Revision {current.revision} has it, but it lacks the marks by which Helm knows "
+                "what it owns. That blocks any chart that renders it under another API version.",
+            )
+        elif earlier and current:
+            version = dig(e.release and e.release.record, "chart", "metadata", "version")
+            evidence = (
                 f"Revision {current.revision} has it as {earlier.ref.api_version}, "
                 "but it lacks the marks by which Helm knows what it owns.",
                 f"Chart {version} renders it as {ref.api_version}, so Helm takes it for someone "

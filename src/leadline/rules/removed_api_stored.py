@@ -16,7 +16,7 @@ FAMILY = "removed-api"
 
 def judge(e: Evidence) -> Iterator[Judgement]:
     current = e.history.current
-    for doc in timeline.previous(e).values() if e.transcript.error else ():
+    for doc in timeline.previous(e).values() if e.stops else ():
         ref = doc.ref
         if current and stored_apis.is_gone(e, ref):
             yield Problem(

@@ -1,7 +1,8 @@
-"""A new claim asks for a StorageClass that does not exist, so it will never be bound.
+"""A claim has no StorageClass to provide its volume, so it will never be bound.
 
-This covers PVCs and a StatefulSet's claim templates. A claim that an existing PersistentVolume of
-that class can satisfy is fine. It is a blocker when Helm waits, and otherwise a warning.
+It names a class that does not exist, or it names none and the cluster has no default. This covers
+PVCs and a StatefulSet's claim templates. A claim that an existing PersistentVolume of that class
+can satisfy is fine. It is a blocker when Helm waits, and otherwise a warning.
 """
 
 from collections.abc import Iterator
@@ -10,19 +11,16 @@ from leadline.model.evidence import Evidence
 from leadline.model.objects import Json, Ref, dig, entries
 from leadline.model.probes import ListOf
 from leadline.model.report import Severity
-from leadline.rules.common import commands, timeline, workloads
+from leadline.rules.common import claims, commands, timeline, workloads
 from leadline.rules.common.problem import Judgement, Problem, manual
 
 FAMILY = "timeout"
 
 
 def judge(e: Evidence) -> Iterator[Judgement]:
-    if e.transcript.error:
-        return
-    for _, write in timeline.writes_of(e, "", "PersistentVolumeClaim"):
-        if write.creates and write.after and not write.is_hook:
-            severity: Severity = "blocker" if e.intent.waits else "warning"
-            yield from _unbound(e, write.ref, write.after, write.source, severity)
+    for doc in claims.unbound(e):
+        severity: Severity = "blocker" if e.intent.waits else "warning"
+        yield from _unbound(e, doc.ref, doc.body, doc.source, severity)
     for w in workloads.starting(e):
         last = workloads.replicas(e, w.ref, w.body) - 1
         for claim in entries(w.body, "spec", "volumeClaimTemplates"):
@@ -34,21 +32,24 @@ def judge(e: Evidence) -> Iterator[Judgement]:
 def _unbound(
     e: Evidence, ref: Ref, claim: Json, source: str, severity: Severity
 ) -> Iterator[Problem]:
-    name, moment = dig(claim, "spec", "storageClassName"), timeline.applied(e)
-    if not name or dig(claim, "spec", "volumeName"):
+    name = claims.class_of(e, claim)
+    if name is None or dig(claim, "spec", "volumeName"):
         return
-    if not timeline.state(
-        e, Ref("storage.k8s.io/v1", "StorageClass", "", str(name)), moment
-    ).absent:
+    if name and not claims.storage_class(e, name).absent:
         return
-    volumes = timeline.collection(e, ListOf("v1", "PersistentVolume"), moment)
-    if any(dig(volume, "spec", "storageClassName") == name for volume in volumes.items):
+    volumes = timeline.collection(e, ListOf("v1", "PersistentVolume"), timeline.applied(e))
+    if any((dig(volume, "spec", "storageClassName") or "") == name for volume in volumes.items):
         return
+    lack = (
+        f"needs StorageClass {name}, which does not exist"
+        if name
+        else "has no StorageClass, and there is no volume without one"
+    )
     unsure = "A PersistentVolume of that class would do, but those cannot be listed."
     yield Problem(
         severity=severity if volumes.ok else "warning",
         subject=ref,
-        summary=f"{ref} needs StorageClass {name}, which does not exist",
+        summary=f"{ref} {lack}",
         evidence=(workloads.CONSEQUENCE[severity] if volumes.ok else unsure,),
         source=source,
         fix=manual(

@@ -11,12 +11,14 @@ from collections.abc import Iterator
 from leadline.model.evidence import Evidence
 from leadline.model.objects import Ref
 from leadline.model.pods import template_of
-from leadline.rules.common import certificates, commands, timeline, webhooks
-from leadline.rules.common.problem import Fix, Judgement, Problem, listed, manual
+from leadline.rules.common import certificates, commands, staging, timeline, webhooks
+from leadline.rules.common.problem import Judgement, Problem, listed, manual
 from leadline.rules.common.refusals import is_fatal
 from leadline.rules.common.webhooks import Webhook
 
 FAMILY = "webhook-tls"
+
+_KEEP = "Have the chart keep its certificate: most take one in their values, or use cert-manager."
 
 
 def judge(e: Evidence) -> Iterator[Judgement]:
@@ -53,7 +55,7 @@ def _out_of_step(
         works = True
         fits_old = bool({*certificates.parsed(old.bundle)} & {*certificates.parsed(new.bundle)})
     fits_new = certificates.trusts(new.bundle, upcoming) if upcoming else fits_old
-    if not works or (fits_old and fits_new):
+    if (fits_old and fits_new) or (old.bundle == new.bundle and served == upcoming):
         return
 
     rolls = webhooks.rolls(e, new) is not None
@@ -82,7 +84,7 @@ def _out_of_step(
     else:
         evidence.append("Helm succeeds; later writes that pass the webhook fail with x509 errors.")
     # Without the certificate in hand, a new bundle is only a strong hint.
-    certain = served is not None and any(surely for _, surely in hit)
+    certain = served is not None and works and any(surely for _, surely in hit)
     yield Problem(
         severity="blocker" if certain else "warning",
         subject=new.config,
@@ -90,16 +92,5 @@ def _out_of_step(
         evidence=tuple(evidence),
         source=doc.source if (doc := timeline.rendered(e).get(new.config.identity)) else "",
         cause=str(service),
-        fix=_fix(e, workload.ref if workload and fits_new and not hit else None),
+        fix=staging.fix(e, new) or manual(_KEEP, commands.show(e, "values")),
     )
-
-
-def _fix(e: Evidence, to_restart: Ref | None) -> Fix:
-    keep = (
-        "Have the chart keep its certificate: most take one in their values, or use cert-manager."
-    )
-    if to_restart is None:
-        return manual(keep, commands.show(e, "values"))
-    name = f"{to_restart.kind.lower()}/{to_restart.name}"
-    restart = commands.kubectl(e, "rollout", "restart", name, namespace=to_restart.namespace)
-    return manual(f"{keep} Or restart the webhook right after the upgrade.", restart)

@@ -9,8 +9,9 @@ webhook first. Where the webhook takes no dry runs this is a warning, and the ve
 from collections.abc import Iterator
 
 from leadline.model.evidence import Evidence
-from leadline.rules.common import webhooks
-from leadline.rules.common.problem import Judgement, Problem
+from leadline.model.objects import Ref
+from leadline.rules.common import commands, staging, webhooks
+from leadline.rules.common.problem import Fix, Judgement, Problem, manual
 from leadline.rules.common.refusals import every_refusal, refused
 
 FAMILY = "admission-denied"
@@ -29,7 +30,6 @@ def judge(e: Evidence) -> Iterator[Judgement]:
             f"This upgrade replaces {workload.ref}, which serves the webhook, "
             "but Helm does not wait for it before it sends this object.",
             "With --atomic the webhook is rolled back after each attempt, so none can ever pass.",
-            "Controllers that read this object only at start need a restart afterwards.",
         )
         verb = "is denied" if asked else "may be denied"
         yield Problem(
@@ -38,5 +38,10 @@ def judge(e: Evidence) -> Iterator[Judgement]:
             summary=f"{write.ref} {verb} by the old version of the release's own webhook {name}",
             evidence=evidence,
             source=write.source,
-            fix=webhooks.first_the_webhook(e, workload),
+            fix=staging.fix(e, webhooks.named(e, name, 0, write)) or _by_hand(e, workload.ref),
         )
+
+
+def _by_hand(e: Evidence, workload: Ref) -> Fix:
+    advice = f"Upgrade once without this object and with --wait, so that {workload} is new first."
+    return manual(advice, commands.show(e, "values"))

@@ -8,8 +8,9 @@ not reinstall cert-manager or delete the webhook.
 from collections.abc import Iterator
 
 from leadline.model.evidence import Evidence
-from leadline.rules.common.problem import Judgement
-from leadline.rules.common.webhook_failures import failures
+from leadline.rules.common.problem import Judgement, Problem
+from leadline.rules.common.refusals import every_refusal, refused
+from leadline.rules.common.webhook_failures import failures, mending
 
 FAMILY = "webhook-tls"
 
@@ -19,3 +20,14 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         "Make caBundle and certificate agree. If its Secret is newer than its Pods, restart them."
     )
     yield from failures(e, "webhook-tls", "whose certificate is not trusted", advice)
+    # Where the release changes the bundle first, no dry run can tell whether that is enough.
+    for refusal in every_refusal(e, "webhook-tls"):
+        if refusal not in refused(e, "webhook-tls") and (fix := mending(e, refusal)):
+            yield Problem(
+                severity="warning",
+                subject=refusal.write.ref,
+                summary=f"{refusal.write.ref} must pass a webhook that has x509 errors today",
+                evidence=(refusal.symptom.text,),
+                source=refusal.write.source,
+                fix=fix,
+            )

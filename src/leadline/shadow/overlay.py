@@ -5,10 +5,20 @@ from collections.abc import Iterable
 
 from leadline.kube.cluster import Reader
 from leadline.kube.paths import Address, parse_path
+from leadline.model import record
 from leadline.model.http import JSON, Answer, Reply, Request
 from leadline.model.kinds import Discovery, Kind, crd_kinds
 from leadline.model.objects import Identity, Json, Ref, dig, mapping, merged
-from leadline.model.steps import Assumption, Create, Delete, Patch, Readable, Served, ServerVersion
+from leadline.model.steps import (
+    Assumption,
+    Create,
+    Delete,
+    EditRecord,
+    Patch,
+    Readable,
+    Served,
+    ServerVersion,
+)
 from leadline.shadow.invented import discovery_document
 
 
@@ -29,6 +39,9 @@ class Overlay:
                 self.put(ref, body)
             case Patch(ref, body):
                 self.put(ref, merged(self.get(ref).value, body))
+            case EditRecord(ref, changes):
+                stored = self.get(ref).body
+                self.put(ref, merged(stored, record.editing(stored, changes)))
             case Delete(ref):
                 self.put(ref, None)
             case Served(kind):

@@ -10,9 +10,10 @@ import msgspec
 
 from leadline import symptoms
 from leadline.kube.cluster import Cluster
+from leadline.model import managed
 from leadline.model.http import MERGE_PATCH, STRATEGIC_PATCH, Answer, Request, target
 from leadline.model.kinds import Discovery, is_built_in
-from leadline.model.objects import Identity, Json, Ref, dig, merged, namespace_ref
+from leadline.model.objects import Identity, Json, Ref, dig, entries, merged, namespace_ref
 from leadline.model.pods import without_references
 from leadline.model.transcript import Outcome, Write
 from leadline.shadow.handover import pruning_patch
@@ -135,11 +136,7 @@ class _Replayer:
         answer = self._cluster.dry_run(request)
         conflicts: tuple[Answer, ...] = ()
         if _kind_of(answer) == "field-conflict":
-            causes = [
-                cause
-                for cause in answer.causes
-                if not (write.hands_over and f'with "{manager}"' in cause.get("message", ""))
-            ]
+            causes = [cause for cause in answer.causes if _still_conflicts(write, manager, cause)]
             if causes:
                 conflicts = (Answer(409, merged(answer.body, {"details": {"causes": causes}})),)
             forced = target(request.path, {**request.query, "force": "true"})
@@ -158,6 +155,14 @@ class _Replayer:
         content_type = STRATEGIC_PATCH if strategic else MERGE_PATCH
         body = msgspec.json.encode(patch)
         return self._cluster.dry_run(Request("PATCH", write.request.path, body, content_type))
+
+
+def _still_conflicts(write: Write, manager: str, cause: Json) -> bool:
+    """Helm's handover, or a remedy, may have moved the field by the time of the write."""
+    if write.hands_over and f'with "{manager}"' in cause.get("message", ""):
+        return False
+    owners = [entries(obj, "metadata", "managedFields") for obj in (write.live, write.before)]
+    return owners[0] == owners[1] or managed.contested(write.before or {}, cause.get("field", ""))
 
 
 def _outcome(answer: Answer) -> Outcome:

@@ -49,6 +49,8 @@ class Shadow:
         self, intent: Intent, overlay: Overlay, history: History, assumed: Sequence[Assumption]
     ) -> tuple[Transcript, Release | None]:
         """What Helm would send, and the revision that it would store."""
+        if not intent.chart:
+            return Transcript(), None
         if self.inputs.error:
             return Transcript(error=self.inputs.error, unfetched=True), None
         after = overlay.fork()
@@ -134,7 +136,8 @@ class Shadow:
             write.after = write.outcome.result if write.verb != "delete" else None
             if write.after is None and write.desired:
                 kept = write.before if write.verb in ("patch", "apply") else None
-                write.after = merged(kept, write.desired)
+                # In a new object a null is an empty value; only a patch removes the key.
+                write.after = merged(kept, write.desired) if kept else write.desired
 
 
 def _essential(writes: list[Write]) -> Iterator[Write]:

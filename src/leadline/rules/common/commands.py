@@ -96,6 +96,19 @@ def upgrade(e: Aimed, *add: Flag, drop: tuple[str, ...] = ()) -> str:
     return " ".join([command, *map(_flag, intent.flags)])
 
 
+def leadline(e: Aimed, command: str, *consent: str) -> str:
+    """The user's own command line, for leadline to carry out."""
+    chart = (without_login(e.intent.chart),) if e.intent.chart else ()
+    start = helm(e, command, e.intent.release, *chart).replace("helm", "leadline", 1)
+    flags = e.intent.reflagged(drop=("dry-run", "hide-secret")).flags
+    return " ".join([start, *map(_flag, flags), *map(shlex.quote, consent)])
+
+
+def undo(e: Aimed, run: str, journal: str | None) -> str:
+    words = ("undo", run, *(("--journal", journal) if journal else ()))
+    return helm(e, *words, namespace="").replace("helm", "leadline", 1)
+
+
 def _chart_words(e: Aimed) -> list[str]:
     flags = [flag for flag in e.intent.flags if flag.name in ("version", "repo", "plain-http")]
     return [shlex.quote(without_login(e.intent.chart)), *map(_flag, flags)]

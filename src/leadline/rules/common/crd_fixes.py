@@ -3,12 +3,13 @@
 from typing import Any
 
 from leadline.model.evidence import Evidence
-from leadline.model.kinds import crd_versions
+from leadline.model.kinds import crd_kinds, crd_versions
 from leadline.model.objects import Json, Ref, dig, mapping
+from leadline.model.probes import ListOf
 from leadline.model.release import Document
 from leadline.model.steps import Assumption, Create, Patch
 from leadline.rules.common import commands, schemas
-from leadline.rules.common.problem import Fix, manual
+from leadline.rules.common.problem import Fix, listed, manual
 
 
 def _apply(e: Evidence, *flags: str) -> str:
@@ -39,6 +40,9 @@ def update(e: Evidence, crd: Document, live: Json) -> Fix:
             commands.backup(e, crd.ref),
             past=(patch,),
         )
+    if harm := _harm(e, crd, live):
+        advice = f"{harm} The cluster's CRD may be the newer one; compare them before you apply it."
+        return manual(advice, commands.backup(e, crd.ref), commands.show(e, "crds"), past=(patch,))
     return Fix(
         "disruptive",
         f"Update the CRD from {crd.source}. Everything in the cluster that uses it is affected.",
@@ -46,6 +50,21 @@ def update(e: Evidence, crd: Document, live: Json) -> Fix:
         steps=(patch,),
         provable=False,
     )
+
+
+def _harm(e: Evidence, crd: Document, live: Json) -> str:
+    """What existing objects would lose: the server prunes whatever a schema does not have."""
+    storage = [version["name"] for version in crd_versions(live) if version.get("storage")]
+    kinds = sorted(crd_kinds(live), key=lambda kind: kind.api_version.split("/")[1] not in storage)
+    if not kinds:
+        return ""
+    existing = e.ask(ListOf(kinds[0].api_version, kinds[0].kind))
+    if not existing.known:
+        return "Its objects cannot be listed, so there is no telling what they would lose."
+    for obj in existing.items:
+        if lost := schemas.unknown_fields(obj, crd.body, Ref.of(obj)):
+            return f"With the chart's CRD, {Ref.of(obj)} would lose {listed(lost)}."
+    return ""
 
 
 def differs(crd: Document, live: Json) -> bool:

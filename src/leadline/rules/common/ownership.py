@@ -63,9 +63,10 @@ def conflicts(e: Evidence, whose: Whose) -> list[Conflict]:
         return []
     ours = (e.intent.release, e.intent.namespace)
     found = []
-    for doc in timeline.rendered(e).values():
+    # With no chart, any stored object may be the next to change its version.
+    for doc in (timeline.rendered(e) if e.intent.chart else timeline.previous(e)).values():
         earlier = timeline.previous(e).get(doc.ref.identity)
-        if earlier and earlier.ref == doc.ref:
+        if earlier and earlier.ref == doc.ref and e.intent.chart:
             continue
         live = e.get(doc.ref).value
         if live is None or (owner_of(live) == ours and labels_of(live).get(MANAGED_BY) == "Helm"):
@@ -75,4 +76,4 @@ def conflicts(e: Evidence, whose: Whose) -> list[Conflict]:
         else:
             proven = earlier is not None or owner_of(live) == ours
             found.append(Conflict(doc, live, earlier, "ours" if proven else "nobody's"))
-    return [conflict for conflict in found if conflict.whose == whose]
+    return [c for c in found if c.whose == whose and (e.intent.chart or whose == "ours")]

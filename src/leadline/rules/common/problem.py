@@ -9,7 +9,7 @@ from msgspec import Struct
 from leadline.model.evidence import Evidence
 from leadline.model.objects import Ref
 from leadline.model.report import Safety, Severity, Unchecked
-from leadline.model.steps import Assumption, Step
+from leadline.model.steps import Assumption, Staging, Step
 
 
 class Fix(Struct, frozen=True):
@@ -20,6 +20,8 @@ class Fix(Struct, frozen=True):
     """The changes to the cluster that carry it out."""
     assume: tuple[Assumption, ...] = ()
     """What a rerun may take for granted, so that it sees what lies behind the problem."""
+    staging: Staging | None = None
+    """Carries it out instead of `steps`. No rerun can assume it: it needs new Pods."""
     provable: bool = True
     """Whether a rerun that gets past the problem shows that the fix works."""
 

@@ -2,19 +2,17 @@
 
 import shlex
 
-from leadline.model import record
-from leadline.model.objects import Json, Ref, merged
+from leadline.model.objects import Json, Ref
 from leadline.model.release import Release
-from leadline.model.steps import Patch
+from leadline.model.steps import EditRecord
 from leadline.rules.common import commands
 
 
-def edit(release: Release, changes: Json) -> Patch:
-    stored = release.stored or {}
-    return Patch(Ref.of(stored), record.rewriting(stored, merged(release.record, changes)))
+def edit(release: Release, changes: Json) -> EditRecord:
+    return EditRecord(Ref.of(release.stored or {}), changes)
 
 
-def mark_failed(release: Release) -> Patch:
+def mark_failed(release: Release) -> EditRecord:
     description = f"Marked failed by leadline; it was {release.status}"
     return edit(release, {"info": {"status": "failed", "description": description}})
 

@@ -9,7 +9,7 @@ from leadline.model.kinds import is_built_in
 from leadline.model.manifest import objects_in, parts
 from leadline.model.objects import Ref
 from leadline.model.release import Release
-from leadline.model.steps import Patch
+from leadline.model.steps import EditRecord
 from leadline.rules.common import timeline
 from leadline.rules.common.commands import Aimed
 from leadline.rules.common.problem import Fix, fact
@@ -53,8 +53,8 @@ def by_hand(e: Aimed, current: Release, ref: Ref, served: str) -> tuple[str, ...
 
 
 @fact
-def _step(e: Evidence) -> Patch:
-    """One edit for all objects, since each edit replaces the whole record."""
+def _step(e: Evidence) -> EditRecord:
+    """One edit for all objects, since each edit replaces the whole manifest."""
     current = e.history.current
     assert current is not None
     moved = {

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from leadline.model.evidence import Evidence
-from leadline.rules.common import commands, webhooks
-from leadline.rules.common.problem import Problem, manual
-from leadline.rules.common.refusals import refused, stopped
+from leadline.rules.common import commands, staging, webhooks
+from leadline.rules.common.problem import Fix, Problem, manual
+from leadline.rules.common.refusals import Refused, refused, stopped
 from leadline.symptoms import Symptom
 
 
@@ -13,7 +13,8 @@ def failures(e: Evidence, kind: str, trouble: str, advice: str) -> Iterator[Prob
     for refusal in refused(e, kind):
         symptom = refusal.symptom
         summary = f"{refusal.write.ref} must pass {_name(symptom)}, {trouble}"
-        yield refusal.problem(summary, manual(advice, *_commands(e, symptom)), symptom.text)
+        fix = mending(e, refusal) or manual(advice, *_commands(e, symptom))
+        yield refusal.problem(summary, fix, symptom.text)
     if error := stopped(e, kind):
         ref = next((read.ref for read in reversed(e.transcript.failed_reads)), None)
         yield Problem(
@@ -22,6 +23,13 @@ def failures(e: Evidence, kind: str, trouble: str, advice: str) -> Iterator[Prob
             evidence=(error.text,),
             fix=manual(advice, *_commands(e, error)),
         )
+
+
+def mending(e: Evidence, refusal: Refused) -> Fix | None:
+    """New Pods mend the certificate of a webhook that is the release's own."""
+    if refusal.symptom.kind != "webhook-tls":
+        return None
+    return staging.fix(e, webhooks.named(e, refusal.symptom.fields["webhook"], 0, refusal.write))
 
 
 def _name(symptom: Symptom) -> str:

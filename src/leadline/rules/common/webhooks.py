@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from leadline.model.evidence import Evidence
 from leadline.model.objects import Json, Ref, dig, entries, mapping, namespace_ref
-from leadline.model.pods import containers, template_of
+from leadline.model.pods import template_of
 from leadline.model.probes import ListOf
 from leadline.model.release import Document
 from leadline.model.transcript import Write
 from leadline.rules.common import commands, timeline, workloads
-from leadline.rules.common.problem import Fix, fact, manual
+from leadline.rules.common.problem import fact
 from leadline.rules.common.selectors import labels_of, selects
 from leadline.symptoms import Symptom
 
@@ -192,22 +192,6 @@ def inspection(e: Evidence, name: str) -> tuple[str, ...]:
     if hook.service:
         found.append(commands.kubectl_on(e, "describe", hook.service))
     return tuple(found)
-
-
-def first_the_webhook(e: Evidence, workload: Document) -> Fix:
-    images = [
-        f"{c.get('name')}={c.get('image')}"
-        for c in containers(template_of(workload.ref, workload.body))
-    ]
-    name, namespace = f"{workload.ref.kind.lower()}/{workload.ref.name}", workload.ref.namespace
-    return manual(
-        "Bring the webhook to its new version first, wait for it, then upgrade.",
-        commands.kubectl(
-            e, "set", "image", name, *images, "--field-manager=helm", namespace=namespace
-        ),
-        commands.kubectl(e, "rollout", "status", name, namespace=namespace),
-        commands.upgrade(e),
-    )
 
 
 def met_after(e: Evidence, hook: Webhook, start: int) -> Iterator[tuple[int, Write, bool]]:

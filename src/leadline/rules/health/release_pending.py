@@ -9,14 +9,14 @@ from datetime import timedelta
 
 from leadline.model.objects import Ref
 from leadline.model.picture import Picture
-from leadline.model.release import PENDING
+from leadline.model.release import ABANDONED_AFTER, PENDING
 from leadline.model.report import Severity
 from leadline.rules.common.problem import Fix, listed, manual
 from leadline.rules.common.records import mark_failed_commands
 from leadline.rules.common.workloads import is_running
 from leadline.rules.health.common.graph import Graph
 from leadline.rules.health.common.trouble import Judgement, Trouble, aim, helm
-from leadline.rules.release_pending import ABANDONED_AFTER, rounded
+from leadline.rules.release_pending import rounded
 
 FAMILY = "release-stuck"
 

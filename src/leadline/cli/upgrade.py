@@ -1,0 +1,89 @@
+"""`leadline upgrade` and `leadline fix`, which is the same without its last step."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from leadline.cli.consent import asking, journal_option, yes_option
+from leadline.cli.helm_command import HelmCommand, check_options, options_of
+from leadline.cli.output import Command, report_options, show, watching
+
+if TYPE_CHECKING:
+    from leadline.model.intent import Flag
+
+_EXIT_CODES = "Exit codes: 0 done, 1 could not run, 2 nothing was written, 4 wrote, then failed."
+
+
+def _options(command: Command) -> Command:
+    for option in (
+        report_options,
+        check_options,
+        journal_option,
+        click.option(
+            "--accept-loss",
+            metavar="KIND/NAME",
+            multiple=True,
+            help="Let Helm delete this object and its data.",
+        ),
+        click.option(
+            "--allow",
+            metavar="disruptive|RULE[:KIND/NAME]",
+            multiple=True,
+            help="Permit disruptive repairs: all, a rule's, or one.",
+        ),
+        yes_option,
+    ):
+        command = option(command)
+    return command
+
+
+@click.command(
+    cls=HelmCommand, options_metavar="RELEASE CHART [HELM FLAGS] [OPTIONS]", epilog=_EXIT_CODES
+)
+@_options
+def upgrade(**given: Any) -> int:
+    """Check, repair what blocks the upgrade, run Helm, and verify.
+
+    Takes the arguments and flags of `helm upgrade`. With --dry-run it only prints the plan.
+    """
+    return _run(runs_helm=True, **given)
+
+
+@click.command(
+    cls=HelmCommand, options_metavar="RELEASE [CHART] [HELM FLAGS] [OPTIONS]", epilog=_EXIT_CODES
+)
+@_options
+def fix(**given: Any) -> int:
+    """Repair what blocks an upgrade, without running it.
+
+    With no chart, repair what would block any: a lock, unserved APIs, missing ownership marks.
+    """
+    return _run(runs_helm=False, **given)
+
+
+def _run(
+    runs_helm: bool,
+    helm_flags: list[Flag],
+    positionals: list[str],
+    yes: bool,
+    allow: tuple[str, ...],
+    accept_loss: tuple[str, ...],
+    journal: str | None,
+    output: str,
+    fail_on: str,
+    no_color: bool,
+    **options: Any,
+) -> int:
+    from leadline.flows import upgrade as flow
+    from leadline.flows.plan import Permits
+    from leadline.helm.arguments import intent_of
+
+    intent = intent_of(helm_flags, positionals, needs_chart=runs_helm)
+    permits = Permits.parse(allow, accept_loss, warnings_count=fail_on == "warning")
+    with watching() as progress:
+        order = flow.Order(runs_helm, permits, journal, asking(yes, progress, no_color))
+        report = flow.upgrade(intent, os.environ, options_of(**options), order, progress)
+    return show(report, output, fail_on, no_color)

@@ -1,0 +1,110 @@
+"""Decides which repairs may run, by their safety grade and what the user has permitted."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from leadline.flows.judging import Found
+from leadline.model.errors import LeadlineError
+from leadline.model.objects import Json
+from leadline.model.report import Repair
+from leadline.model.steps import Delete, Staging, Step
+from leadline.repair.writer import describe
+from leadline.rules import all_rules
+
+
+@dataclass(frozen=True)
+class Permits:
+    allowed: frozenset[str]
+    losses: frozenset[str]
+    warnings_count: bool
+
+    @classmethod
+    def parse(cls, allow: Iterable[str], losses: Iterable[str], warnings_count: bool) -> "Permits":
+        allowed, lost = (
+            frozenset(",".join(words).lower().split(",")) - {""} for words in (allow, losses)
+        )
+        names = {name for rule in all_rules().values() for name in (rule.name, rule.family)}
+        for permit in allowed - {"disruptive"}:
+            rule, colon, target = permit.partition(":")
+            if rule not in names or (colon and not re.fullmatch(r"[^/]+/[^/]+", target)):
+                raise LeadlineError(f"--allow takes disruptive or RULE[:KIND/NAME], not {permit}")
+        for target in lost:
+            if not re.fullmatch(r"[^/]+/[^/]+", target):
+                raise LeadlineError(f"--accept-loss takes KIND/NAME, not {target}")
+        return cls(allowed, lost, warnings_count)
+
+    def allows(self, found: Found) -> bool:
+        rules = (found.rule.name, found.rule.family)
+        narrow = {f"{rule}:{target}" for rule in rules for target in _spellings(found)}
+        return bool(self.allowed & {"disruptive", *rules, *narrow})
+
+    def accepts(self, found: Found) -> bool:
+        return bool(self.losses & _spellings(found))
+
+
+def _spellings(found: Found) -> set[str]:
+    kind, _, name = found.target.lower().partition("/")
+    short = {"persistentvolumeclaim": "pvc", "customresourcedefinition": "crd", "namespace": "ns"}
+    return {f"{kind}/{name}", f"{short.get(kind, kind)}/{name}"}
+
+
+class Plan(NamedTuple):
+    repairs: list[Repair]
+    steps: list[Step]
+    stagings: list[Staging]
+
+    @property
+    def lacking(self) -> list[Repair]:
+        return [repair for repair in self.repairs if repair.needs]
+
+    @property
+    def all_steps(self) -> list[Step]:
+        return self.steps + [step for staging in self.stagings for step in staging.steps]
+
+    @property
+    def pins(self) -> list[Json]:
+        return [pin for staging in self.stagings for pin in staging.pins]
+
+
+def make_plan(findings: list[Found], permits: Permits, runs_helm: bool) -> Plan:
+    plan = Plan([], [], [])
+    for found in findings:
+        fix = found.problem.fix
+        needs = _needs(found, permits, runs_helm)
+        loses = found.rule.name == "deletes-data"
+        required = found.blocks or (permits.warnings_count and found.problem.severity == "warning")
+        if needs and not (required or loses):
+            continue
+        new = [step for step in fix.steps if step not in plan.steps]
+        plan.steps.extend(new)
+        if fix.staging and fix.staging not in plan.stagings:
+            plan.stagings.append(fix.staging)
+            new += fix.staging.steps
+        plan.repairs.append(
+            Repair(
+                rule=found.rule.name,
+                subject=found.problem.subject,
+                safety=fix.safety,
+                summary="Let Helm delete it, with its data." if loses else fix.summary,
+                steps=tuple(map(describe, new)),
+                needs=needs,
+            )
+        )
+    # What is deleted is missing until Helm creates it, so deletions wait for everything else.
+    plan.steps.sort(key=lambda step: isinstance(step, Delete))
+    return plan
+
+
+def _needs(found: Found, permits: Permits, runs_helm: bool) -> str | None:
+    fix = found.problem.fix
+    if found.rule.name == "deletes-data":
+        return None if permits.accepts(found) else f"--accept-loss {found.target}"
+    if not (fix.steps or fix.staging):
+        return "manual"
+    if fix.staging and fix.staging.pins and not runs_helm:
+        return "leadline upgrade"  # Plain Helm would render yet another certificate.
+    if fix.safety == "disruptive" and not permits.allows(found):
+        return f"--allow {found.permit}"
+    return None

@@ -1,0 +1,53 @@
+"""Finds out why Helm failed. The evidence is gathered while it runs: a rollback removes it."""
+
+from contextlib import suppress
+
+from msgspec import structs
+
+from leadline.explain.diagnosis import diagnose_failures
+from leadline.flows.doctor import why_not_ready
+from leadline.flows.redaction import Redactor
+from leadline.flows.session import Session
+from leadline.kube.cluster import Cluster
+from leadline.model.errors import LeadlineError
+from leadline.model.report import Finding, ReleaseName
+
+_ECHOES = ("timeout", "hook-failed")
+
+
+class Witness:
+    def __init__(self, session: Session, redactor: Redactor) -> None:
+        self._session = session
+        self._redactor = redactor
+        self._cluster = Cluster(session.transport, remember=False)
+        self._release = ReleaseName(session.intent.release, session.intent.namespace)
+        self._seen: dict[object, Finding] = {}
+
+    def look(self) -> None:
+        session = self._session
+        with suppress(LeadlineError):
+            found = why_not_ready(
+                self._cluster,
+                session.storage,
+                session.intent.connection,
+                self._release,
+                show_secrets=session.options.show_secrets,
+            )
+            # Once the rollback has mended things, the last bad picture is the one that matters.
+            if found:
+                self._seen = {(finding.rule, finding.subject): finding for finding in found}
+
+    def findings(self, error: str) -> tuple[Finding, ...]:
+        """What was seen explains a timeout or a failed hook. Any other error explains itself."""
+        if not self._session.intent.atomic:
+            self.look()
+        clean = self._redactor.clean
+        secrets = self._session.options.show_secrets
+        told = diagnose_failures([clean(error)], self._release, show_secrets=secrets)
+        if self._seen and all(finding.family in (*_ECHOES, "unrecognised") for finding in told):
+            said = f"Helm: {error}"
+            told = [structs.replace(f, evidence=(*f.evidence, said)) for f in self._seen.values()]
+        return tuple(
+            structs.replace(f, severity="blocker", evidence=tuple(map(clean, f.evidence)))
+            for f in told
+        )

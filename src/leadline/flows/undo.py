@@ -1,0 +1,191 @@
+"""`leadline undo`: put back what a run repaired."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from msgspec import structs
+
+from leadline.flows.repairing import writing
+from leadline.helm.storage import storage_kind
+from leadline.kube import kubeconfig
+from leadline.kube.cluster import Cluster
+from leadline.kube.discovery import discover, server_version
+from leadline.kube.transport import Transport
+from leadline.model import record
+from leadline.model.connection import ConnectionFlags
+from leadline.model.errors import ClusterUnreachable, LeadlineError
+from leadline.model.intent import Intent
+from leadline.model.objects import Identity, Json
+from leadline.model.progress import Progress, quiet
+from leadline.model.report import ClusterName, PastRun, Repair, Report, Run, RunOutcome
+from leadline.repair.changes import Change, changes, helm_runs, substance, uid
+from leadline.repair.client import Client, RepairError
+from leadline.repair.journal import Ended, HelmStarted, Journal, folder_for, headers
+from leadline.repair.restore import differs, obstacle, restore
+from leadline.rules.common import commands
+from leadline.rules.common.problem import counted
+from leadline.rules.health.common.trouble import Aim
+
+_TIMEOUT = 300.0
+
+
+def runs(folder: str | None) -> Report:
+    journals = [Journal.read(path) for _, path in headers(folder_for(folder))]
+    past = (
+        PastRun(
+            id=j.header.run,
+            started=j.header.started,
+            command=j.header.command,
+            release=j.header.release,
+            context=j.header.cluster.context,
+            server=j.header.cluster.server,
+            outcome=j.outcome,
+            objects=len(changes(j)),
+        )
+        for j in journals
+    )
+    return Report(verdict="pass", runs=tuple(past))
+
+
+def undo(
+    run: str,
+    connection: ConnectionFlags,
+    env: Mapping[str, str],
+    folder: str | None,
+    ask: Callable[[Report], bool],
+    progress: Progress = quiet,
+) -> Report:
+    target = kubeconfig.resolve(connection, env)
+    with Transport(target) as transport:
+        cluster = Cluster(transport)
+        name = ClusterName(target.context, target.server, server_version(cluster))
+        client = Client(transport, discover(cluster))
+        journal = _chosen(run, folder_for(folder), client)
+        header = journal.header
+
+        def ending(outcome: RunOutcome, summary: str, **more: object) -> Report:
+            result = Run(
+                outcome="planned", summary=summary, id=header.run, journal=str(journal.path)
+            )
+            return Report(
+                verdict="fail" if outcome in ("refused", "failed") else "pass",
+                release=header.release,
+                cluster=name,
+                run=structs.replace(result, outcome=outcome, **more),
+            )
+
+        if not header.cluster.is_same(client.identify(header.release.namespace)):
+            where = f"{header.cluster.server} (context {header.cluster.context})"
+            return ending("refused", f"run {header.run} was on another cluster: {where}")
+        if journal.outcome == "undone":
+            return ending("succeeded", f"run {header.run} has been undone already")
+
+        current = {change.ref.identity: client.get(change.ref) for change in changes(journal)}
+        wanted, changed, notes = _sort(client, journal, current)
+        notes += _about_helm(journal, connection)
+        plan = {
+            "repairs": tuple(_repair(c, current[c.ref.identity]) for c in wanted),
+            "notes": tuple(notes),
+        }
+        if changed:
+            return ending("refused", f"nothing was written; changed since: {', '.join(changed)}")
+        if not wanted:
+            return ending("succeeded", "there is nothing to put back", **plan)
+        if not ask(ending("planned", f"put back {counted(len(wanted), 'object')}", **plan)):
+            return ending("refused", "nothing was written; confirm, or pass --yes", **plan)
+
+        already = len(journal.entries)
+        try:
+            with writing(client, journal, storage_kind(env).kind, _TIMEOUT, progress) as writer:
+                writer.expected = current
+                for change in wanted:
+                    writer.as_planned(change.ref)
+                failures = restore(writer, wanted)
+                if not failures:
+                    journal.add(Ended("undone"))
+        except (RepairError, ClusterUnreachable) as error:
+            failures = [str(error)]
+        if failures:
+            return ending(
+                "failed" if len(journal.entries) > already else "refused",
+                " ".join(failures),
+                **plan,
+            )
+        return ending("succeeded", f"{counted(len(wanted), 'object')} put back", **plan)
+
+
+def _chosen(run: str, folder: Path, client: Client) -> Journal:
+    if run:
+        path = folder / f"{Path(run).name.removesuffix('.jsonl')}.jsonl"
+        if not path.is_file():
+            raise LeadlineError(
+                f"there is no run {run} in {folder}; `leadline undo --list` lists them"
+            )
+        return Journal.read(path)
+    known = headers(folder)
+    for header, path in known:
+        if header.cluster.is_same(client.identify(header.release.namespace)):
+            return Journal.read(path)
+    if not known:
+        raise LeadlineError(f"there is no run to undo in {folder}")
+    return Journal.read(known[0][1])  # To be refused, with the name of its cluster.
+
+
+def _sort(
+    client: Client, journal: Journal, current: dict[Identity, Json | None]
+) -> tuple[list[Change], list[str], list[str]]:
+    """What is to be put back, what has changed since, and what cannot be reversed."""
+    wanted, changed, notes = [], [], []
+    ran = helm_runs(journal)
+    for change in changes(journal):
+        now = current[change.ref.identity]
+        if not (differs(change, now) or change.staged):
+            continue
+        if record.is_record(change.ref) and ran and ran[0] != ran[1]:
+            notes.append(
+                f"{change.ref} is not put back, as Helm has built on it. The journal has it."
+            )
+        elif why := obstacle(client, change, now):
+            notes.append(why)
+        elif change.is_ours(now) or not differs(change, now):
+            wanted.append(change)
+        else:
+            changed.append(str(change.ref))
+    # A staged webhook goes back as a whole, or not at all.
+    if not any(differs(change, current[change.ref.identity]) for change in wanted):
+        wanted = []
+    return wanted, changed, notes
+
+
+def _repair(change: Change, now: Json | None) -> Repair:
+    if change.before is None:
+        summary = "Delete it, as the run created it."
+    elif now is None:
+        summary = "Create it again."
+    elif uid(now) != uid(change.before) and substance(now) != substance(change.before):
+        summary = "Delete it, and create it again as it was."
+    else:
+        summary = "Set it back to what it was."
+    gentle = now is None or uid(now) == uid(change.before)
+    return Repair(
+        rule="undo", subject=change.ref, safety="safe" if gentle else "disruptive", summary=summary
+    )
+
+
+def _about_helm(journal: Journal, connection: ConnectionFlags) -> list[str]:
+    ran, release = helm_runs(journal), journal.header.release
+    if ran is None or ran[0] == ran[1]:
+        return ["The run made no Helm revision, so none is rolled back."]
+    base = next(entry.base for entry in journal.entries if isinstance(entry, HelmStarted))
+    if not base:
+        return ["Helm's install is not rolled back."]
+    intent = Intent(
+        release=release.name, chart="", namespace=release.namespace, connection=connection
+    )
+    aimed = Aim(intent)
+    return [
+        "Helm's revision is not rolled back. A rollback deletes what the older revision lacks, "
+        "adopted objects included. To see the revisions, and go back to the one before the run:\n"
+        f"{commands.helm(aimed, 'history', release.name)}\n"
+        f"{commands.helm(aimed, 'rollback', release.name, str(base))}"
+    ]

@@ -1,0 +1,3 @@
+apiVersion: v2
+name: kubefed
+version: 0.6.0

@@ -1,0 +1,2 @@
+version: "0.6.0"
+featureGates: [PushReconciler, RawResourceStatusCollection]

@@ -1,0 +1,3 @@
+apiVersion: v2
+name: rancher
+version: 2.5.5

@@ -1,0 +1,3 @@
+apiVersion: v2
+name: cluster
+version: 0.2.32

@@ -1,0 +1,60 @@
+"""Who owns which field of an object, as server-side apply records it."""
+
+import msgspec
+
+from leadline.model.objects import Json, entries, mapping, merged
+
+HELM = "helm"
+LEADLINE = "leadline"
+
+
+def _segment(key: str) -> str:
+    """A step of a field's path, as the server prints it in a conflict."""
+    kind, _, rest = key.partition(":")
+    if kind == "k":
+        pairs = sorted(msgspec.json.decode(rest).items())
+        return f"[{','.join(f'{k}={msgspec.json.encode(v).decode()}' for k, v in pairs)}]"
+    return {"f": f".{rest}", "v": f"[={rest}]", "i": f"[{rest}]"}.get(kind, "")
+
+
+def _split(fields: Json, paths: set[str], at: str = "") -> tuple[Json, Json]:
+    """The owned fields that are among `paths`, and the others."""
+    among: Json = {}
+    others: Json = {}
+    for key, below in fields.items():
+        path = at + _segment(key)
+        if not below:
+            (among if path in paths else others)[key] = {}
+            continue
+        for side, part in zip((among, others), _split(below, paths, path), strict=True):
+            if part:
+                side[key] = part
+    return among, others
+
+
+def _is_helms(entry: Json) -> bool:
+    return (entry.get("manager"), entry.get("operation")) == (HELM, "Apply")
+
+
+def contested(obj: Json, path: str) -> bool:
+    rivals = (e for e in entries(obj, "metadata", "managedFields") if not _is_helms(e))
+    return any(_split(mapping(entry, "fieldsV1"), {path})[0] for entry in rivals)
+
+
+def helms(api_version: str, fields: Json) -> Json:
+    entry = {"manager": HELM, "operation": "Apply", "apiVersion": api_version}
+    return {**entry, "fieldsType": "FieldsV1", "fieldsV1": fields}
+
+
+def handed_to_helm(obj: Json, api_version: str, paths: set[str]) -> list[Json]:
+    """The object's `managedFields`, with these fields, and no others, moved to Helm."""
+    result, own = [], helms(api_version, {})
+    for entry in entries(obj, "metadata", "managedFields"):
+        if _is_helms(entry):
+            own = merged(own, entry)
+            continue
+        taken, kept = _split(mapping(entry, "fieldsV1"), paths)
+        own = merged(own, {"fieldsV1": taken})
+        if kept:
+            result.append({**entry, "fieldsV1": kept})
+    return [*result, own]

@@ -1,0 +1,105 @@
+"""What a run has done to each object, according to its journal."""
+
+from dataclasses import dataclass
+
+from leadline.model import fields, managed
+from leadline.model.objects import Identity, Json, Ref, dig, entries, merged
+from leadline.repair.journal import HelmEnded, HelmStarted, Intended, Journal, Seen
+
+_VERSION = ("metadata", "resourceVersion")
+_CONTROLLERS_OWN = {"metadata": {"annotations": {"deployment.kubernetes.io/revision": None}}}
+
+
+def uid(obj: Json | None) -> str | None:
+    return None if obj is None else str(dig(obj, "metadata", "uid"))
+
+
+def substance(obj: Json | None) -> Json | None:
+    """What a person or a chart sets, as opposed to what controllers report."""
+    if obj is None:
+        return None
+    content: Json = merged(fields.content(obj), {**_CONTROLLERS_OWN, "apiVersion": None})
+    if not content["metadata"]["annotations"]:
+        del content["metadata"]["annotations"]
+    return content
+
+
+def is_same(first: Json | None, second: Json | None) -> bool:
+    return uid(first) == uid(second) and substance(first) == substance(second)
+
+
+@dataclass
+class Change:
+    ref: Ref
+    before: Json | None
+    """As it was before the run's first write to it."""
+    after: Json | None
+    """As it was last seen."""
+    in_doubt: Intended | None = None
+    """A write that may or may not have arrived."""
+    helm_in_doubt: bool = False
+    """Helm ran since, and was not seen to end."""
+    staged: bool = False
+    removed: bool = False
+
+    def is_ours(self, current: Json | None) -> bool:
+        """Whether the object is in a state that this run can have left it in."""
+        if is_same(current, self.after) or (self.helm_in_doubt and self._only_helm_wrote(current)):
+            return True
+        match self.in_doubt:
+            case Intended("delete"):
+                return current is None or uid(current) == uid(self.after)
+            case Intended("create"):
+                return current is not None and managed.LEADLINE in _managers(current)
+            case Intended("patch", body=body):
+                arrived = substance(merged(current, body)) == substance(current)
+                return uid(current) == uid(self.after) and arrived
+        return False
+
+    def _only_helm_wrote(self, current: Json | None) -> bool:
+        then, now = _managers(self.after), _managers(current)
+        others = now.keys() - {managed.HELM, "kube-controller-manager"}
+        return all(then.get(manager) == now[manager] for manager in others)
+
+
+def _managers(obj: Json | None) -> dict[str, object]:
+    return {
+        str(entry.get("manager")): entry.get("time")
+        for entry in entries(obj, "metadata", "managedFields")
+        if entry.get("subresource") != "status"
+    }
+
+
+def changes(journal: Journal) -> list[Change]:
+    """In the order in which the run first touched each object."""
+    found: dict[Identity, Change] = {}
+    for entry in journal.entries:
+        match entry:
+            case Intended(verb, ref, before):
+                change = found.setdefault(ref.identity, Change(ref, before, before))
+                change.after, change.in_doubt, change.helm_in_doubt = before, entry, False
+                change.staged |= entry.staged
+                change.removed |= verb == "delete"
+            case Seen(ref, after):
+                change = found[ref.identity]
+                change.after, change.in_doubt, change.helm_in_doubt = after, None, False
+            case HelmStarted():
+                for change in found.values():
+                    change.helm_in_doubt = True
+    return list(found.values())
+
+
+def helm_runs(journal: Journal) -> tuple[int, int | None] | None:
+    """The release's last revision before Helm first ran, and after it last ended, if it did."""
+    marks = [entry for entry in journal.entries if isinstance(entry, HelmStarted | HelmEnded)]
+    if not marks:
+        return None
+    return marks[0].revision, marks[-1].revision if isinstance(marks[-1], HelmEnded) else None
+
+
+def has_changed_anything(journal: Journal) -> bool:
+    ran = helm_runs(journal)
+    return bool(ran and ran[0] != ran[1]) or any(
+        change.in_doubt or dig(change.before, *_VERSION) != dig(change.after, *_VERSION)
+        for change in changes(journal)
+    )

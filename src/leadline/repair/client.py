@@ -1,0 +1,71 @@
+"""Fresh reads and real writes of single objects."""
+
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from leadline.kube.cluster import Cluster, read_list
+from leadline.kube.discovery import discover
+from leadline.kube.transport import Transport
+from leadline.model import managed
+from leadline.model.errors import LeadlineError
+from leadline.model.http import JSON, MERGE_PATCH, Answer, Request, target
+from leadline.model.kinds import Discovery
+from leadline.model.objects import Json, Ref, dig, namespace_ref
+from leadline.repair.journal import ClusterId
+
+
+class RepairError(LeadlineError):
+    """A step could not be carried out."""
+
+
+class Client:
+    def __init__(self, transport: Transport, discovery: Discovery) -> None:
+        self._transport = transport
+        self.cluster = Cluster(transport, remember=False)
+        self.discovery = discovery
+
+    def rediscover(self) -> None:
+        self.discovery = discover(self.cluster)
+
+    def identify(self, namespace: str) -> ClusterId:
+        uids = (
+            dig(self.ask(namespace_ref(name)).value, "metadata", "uid") or ""
+            for name in ("kube-system", namespace)
+        )
+        return ClusterId(self._transport.target.server, self._transport.target.context, *uids)
+
+    def path(self, ref: Ref, collection: bool = False) -> str:
+        kind = self.discovery.nearest(ref)
+        if kind is None:
+            raise RepairError(f"the cluster does not serve {ref.kind} in {ref.api_version}")
+        return kind.path(ref.namespace, "" if collection else ref.name)
+
+    def ask(self, ref: Ref) -> Answer:
+        return self.cluster.read(self.path(ref)).decoded()
+
+    def get(self, ref: Ref) -> Json | None:
+        answer = self.ask(ref) if self.discovery.nearest(ref) else Answer(404)
+        if not answer.known:
+            raise RepairError(f"cannot read {ref}: {answer.message}")
+        return answer.value
+
+    def list(self, collection: Ref) -> Answer:
+        return read_list(self.cluster, self.path(collection, collection=True))
+
+    def send(self, method: str, ref: Ref, body: Json) -> Answer:
+        query = {} if method == "DELETE" else {"fieldManager": managed.LEADLINE}
+        where = target(self.path(ref, collection=method == "POST"), query)
+        content_type = MERGE_PATCH if method == "PATCH" else JSON
+        request = Request(method, where, msgspec.json.encode(body), content_type)
+        return self._transport.send(request).decoded()
+
+
+def wait_for(condition: Callable[[], bool], what: str, timeout: float) -> None:
+    deadline, pause = time.monotonic() + timeout, 0.05
+    while not condition():
+        if time.monotonic() > deadline:
+            raise RepairError(f"waited {timeout:g} s for {what}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 2.0)

@@ -1,0 +1,83 @@
+"""Runs the user's real Helm against their cluster."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO
+
+from leadline.repair.journal import Journal
+from leadline.tools.process import Finished
+
+_FIRST_LOOK, _SLOWEST = 0.5, 5.0
+
+
+def run_helm(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    stdin: bytes,
+    journal: Journal,
+    meanwhile: Callable[[], None],
+) -> Finished:
+    """Helm's output goes on to stderr. `meanwhile` is called again and again while it runs.
+
+    It writes to files, not pipes: were leadline killed, a broken pipe would kill Helm half-way.
+    """
+    with (
+        tempfile.TemporaryFile() as given,
+        tempfile.TemporaryFile("a+b") as printed,
+        tempfile.TemporaryFile("a+b") as errors,
+    ):
+        given.write(stdin)
+        given.seek(0)
+        helm = subprocess.Popen(
+            argv, env=env, stdin=given, stdout=printed, stderr=errors, pass_fds=[journal.fileno()]
+        )
+        ended = threading.Event()
+        watcher = threading.Thread(target=_repeat, args=(meanwhile, ended), daemon=True)
+        watcher.start()
+        outputs = [_Tail(errors), _Tail(printed)]
+        try:
+            _follow(helm, outputs)
+        except KeyboardInterrupt:
+            # On a signal Helm marks its revision failed. Killed, it would leave it pending.
+            helm.send_signal(signal.SIGTERM)
+            _follow(helm, outputs)
+        finally:
+            ended.set()
+        watcher.join()
+        return Finished(helm.returncode, b"", outputs[0].seen.decode(errors="replace"))
+
+
+def _repeat(action: Callable[[], None], ended: threading.Event) -> None:
+    pause = _FIRST_LOOK
+    while not ended.wait(pause):
+        action()
+        pause = min(pause * 1.3, _SLOWEST)
+
+
+class _Tail:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._descriptor = file.fileno()
+        self.seen = b""
+
+    def pass_on(self) -> None:
+        while new := os.pread(self._descriptor, 1 << 20, len(self.seen)):
+            self.seen += new
+            sys.stderr.write(new.decode(errors="replace"))
+            sys.stderr.flush()
+
+
+def _follow(helm: "subprocess.Popen[bytes]", outputs: list[_Tail]) -> None:
+    while True:
+        try:
+            helm.wait(0.05)
+        except subprocess.TimeoutExpired:
+            continue
+        finally:
+            for output in outputs:
+                output.pass_on()
+        return

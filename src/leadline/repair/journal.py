@@ -1,0 +1,224 @@
+"""The journal: each object as it was, durably on disk before the write that changes it.
+
+One file a run, of JSON lines. The first line is the header; every later one is an entry. A process
+that works on a run holds an exclusive `flock` on its file, and so does the Helm that it starts.
+"""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import msgspec
+import platformdirs
+from msgspec import Struct
+
+from leadline.model.errors import LeadlineError
+from leadline.model.objects import Json, Ref
+from leadline.model.report import ReleaseName
+
+FORMAT = 1
+NOTICE = "This journal holds whole objects, Secrets included. Keep it private."
+
+
+class ClusterId(Struct, frozen=True):
+    """A UID is empty where the account may not read that namespace."""
+
+    server: str
+    context: str
+    system_uid: str
+    namespace_uid: str
+
+    def is_same(self, other: "ClusterId") -> bool:
+        """An address can be reused by another cluster, so it counts only as a last resort."""
+        if self.system_uid and other.system_uid:
+            return self.system_uid == other.system_uid
+        if self.namespace_uid and other.namespace_uid:
+            return self.namespace_uid == other.namespace_uid
+        return self.server == other.server
+
+
+class Header(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    notice: str = NOTICE
+    run: str
+    started: datetime
+    command: str
+    release: ReleaseName
+    cluster: ClusterId
+
+
+class Intended(Struct, frozen=True, tag="intended"):
+    """A write is about to be sent."""
+
+    verb: Literal["create", "patch", "delete"]
+    ref: Ref
+    before: Json | None
+    body: Json | None = None
+    staged: bool = False
+
+
+class Seen(Struct, frozen=True, tag="seen"):
+    """An object as this run has left it, by a write of its own or through Helm."""
+
+    ref: Ref
+    after: Json | None
+
+
+class Logs(Struct, frozen=True, tag="logs"):
+    pod: Ref
+    container: str
+    text: str
+
+
+class HelmStarted(Struct, frozen=True, tag="helm-started"):
+    revision: int
+    """The last one before it; 0 if there was none."""
+    base: int
+    """The one that it upgrades from; 0 for an install."""
+
+
+class HelmEnded(Struct, frozen=True, tag="helm-ended"):
+    revision: int
+
+
+class Ended(Struct, frozen=True, tag="ended"):
+    outcome: Literal["succeeded", "failed", "undone"]
+
+
+Entry = Intended | Seen | Logs | HelmStarted | HelmEnded | Ended
+
+
+def folder_for(chosen: str | None) -> Path:
+    return (
+        Path(chosen).absolute() if chosen else platformdirs.user_state_path("leadline") / "journal"
+    )
+
+
+class Journal:
+    def __init__(self, path: Path, header: Header, entries: list[Entry]) -> None:
+        self.path = path
+        self.header = header
+        self.entries = entries
+        self._file: BinaryIO | None = None
+
+    @classmethod
+    def begin(
+        cls, folder: Path, command: str, release: ReleaseName, cluster: ClusterId
+    ) -> "Journal":
+        now = datetime.now(UTC)
+        run = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        header = Header(run=run, started=now, command=command, release=release, cluster=cluster)
+        journal = cls(folder / f"{run}.jsonl", header, [])
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            journal.path.touch(0o600, exist_ok=False)
+            journal.hold()
+            journal._write(header)
+            directory = os.open(folder, os.O_RDONLY)
+            os.fsync(directory)
+            os.close(directory)
+        except OSError as error:
+            raise LeadlineError(f"cannot keep a journal in {folder}: {error.strerror}") from error
+        return journal
+
+    @classmethod
+    def read(cls, path: Path) -> "Journal":
+        header, lines = _open(path)
+        entries: list[Entry] = []
+        for number, line in enumerate(lines, 2):
+            try:
+                entries += [msgspec.json.decode(line, type=Entry)] if line.strip() else []
+            except msgspec.DecodeError:
+                # A last line without its end was cut off by a crash, before its write was sent.
+                if line.endswith(b"\n"):
+                    raise LeadlineError(f"journal {path} is damaged at line {number}") from None
+        return cls(path, header, entries)
+
+    def hold(self) -> bool:
+        """Takes the run over, unless a living process has it."""
+        if self._file:
+            return True
+        file = self.path.open("r+b")
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            file.close()
+            return False
+        self._file = file
+        return True
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def fileno(self) -> int:
+        assert self._file is not None
+        return self._file.fileno()
+
+    def add(self, entry: Entry) -> None:
+        self._write(entry)
+        self.entries.append(entry)
+
+    def _write(self, line: Header | Entry) -> None:
+        file = self._file
+        assert file is not None
+        end = file.seek(0, os.SEEK_END)
+        if end and os.pread(file.fileno(), 1, end - 1) != b"\n":
+            file.seek(self.path.read_bytes().rfind(b"\n") + 1)
+            file.truncate()
+        file.write(msgspec.json.encode(line) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+    @property
+    def outcome(self) -> str:
+        last = self.entries[-1] if self.entries else None
+        return last.outcome if isinstance(last, Ended) else "unfinished"
+
+    @property
+    def has_written(self) -> bool:
+        return any(isinstance(entry, Intended | HelmStarted) for entry in self.entries)
+
+
+def _open(path: Path) -> tuple[Header, Iterator[bytes]]:
+    def lines() -> Iterator[bytes]:
+        with path.open("rb") as file:
+            yield from (line.removeprefix(b"\xef\xbb\xbf") for line in file)
+
+    rest = lines()
+    first = next((line for line in rest if line.strip()), b"")
+    try:
+        version = msgspec.json.decode(first, type=Json).get("format")
+        if version != FORMAT:
+            raise LeadlineError(
+                f"journal {path} has format {version}, and this leadline reads {FORMAT}"
+            )
+        return msgspec.json.decode(first, type=Header), rest
+    except msgspec.DecodeError:
+        raise LeadlineError(f"{path} is not a journal") from None
+
+
+def headers(folder: Path) -> list[tuple[Header, Path]]:
+    """Newest first. An unreadable file gives its error only when it is asked for by name."""
+    found = []
+    for path in folder.glob("*.jsonl"):
+        try:
+            found.append((_open(path)[0], path))
+        except LeadlineError:
+            continue
+    return sorted(found, key=lambda pair: pair[0].started, reverse=True)
+
+
+def is_held(path: Path) -> bool:
+    """Whether a living process, on this machine, works on the run."""
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False

@@ -1,0 +1,130 @@
+"""Makes Helm's render repeat the keys and certificates that a staged webhook already has.
+
+A chart that calls `genCA` makes others on every render. This module is the post-renderer that swaps
+them: `python -m leadline.repair.pinning PINS`.
+"""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from leadline.model import fields
+from leadline.model.bundles import bundles
+from leadline.model.intent import Flag, Intent, Version
+from leadline.model.manifest import objects_in, parts
+from leadline.model.objects import Json, Ref, mapping
+from leadline.model.steps import Reflagged
+from leadline.tools.process import run
+
+_PLUGIN = "leadline-pins"
+
+
+class _Job(msgspec.Struct):
+    pins: list[Json]
+    first: list[str]
+    """The user's own post-renderer, if any."""
+
+
+def install(
+    pins: list[Json],
+    intent: Intent,
+    helm: str,
+    version: Version,
+    env: Mapping[str, str],
+    folder: Path,
+) -> tuple[Reflagged, dict[str, str]]:
+    """The flags and the environment with which Helm runs the post-renderer."""
+    renderer = [name for name in intent.values_of("post-renderer")[-1:] if name]
+    first = renderer + intent.values_of("post-renderer-args") * bool(renderer)
+    job, script = folder / "pins.json", folder / "pin"
+    job.write_bytes(msgspec.json.encode(_Job(pins, first)))
+    script.write_text(
+        f"#!/bin/sh\nexec {shlex.join((sys.executable, '-P', '-m', __name__, str(job)))}\n"
+    )
+    script.chmod(0o700)
+    drop = ("post-renderer", "post-renderer-args")
+    if version < (4,):
+        return Reflagged((Flag("post-renderer", str(script)),), drop), dict(env)
+
+    # Helm 4 wants a plugin. The user's own stay within reach, since values may need them.
+    plugins = folder / "plugins"
+    (plugins / _PLUGIN).mkdir(parents=True)
+    for own in (
+        run([helm, "env", "HELM_PLUGINS"], env=env).stdout.decode().strip().split(os.pathsep)
+    ):
+        for plugin in Path(own).glob("*/plugin.yaml"):
+            if not (link := plugins / plugin.parent.name).exists():
+                link.symlink_to(plugin.parent.absolute())
+    manifest = {
+        **{"apiVersion": "v1", "name": _PLUGIN, "version": "1.0.0", "type": "postrenderer/v1"},
+        "runtime": "subprocess",
+        "runtimeConfig": {"platformCommand": [{"command": "/bin/sh", "args": [str(script)]}]},
+    }
+    (plugins / _PLUGIN / "plugin.yaml").write_bytes(msgspec.json.encode(manifest))
+    return Reflagged((Flag("post-renderer", _PLUGIN),), drop), {**env, "HELM_PLUGINS": str(plugins)}
+
+
+def pinned(manifest: str, pins: list[Json]) -> str:
+    """A generated value is replaced wherever it stands, so that all its copies still agree."""
+    wanted = {(Ref.of(pin).kind, Ref.of(pin).name): pin for pin in pins}
+    documents = [(part, list(objects_in(part))) for part in parts(manifest)]
+    swaps = {
+        fresh: kept
+        for _, objects in documents
+        for obj in objects
+        if (pin := wanted.get((Ref.of(obj).kind, Ref.of(obj).name)))
+        for fresh, kept in _pairs(obj, pin)
+        if fresh != kept
+    }
+    return "".join(_swapped_text(part, objects, swaps) for part, objects in documents)
+
+
+def _pairs(fresh: Json, pin: Json) -> Iterator[tuple[str, str]]:
+    yield from zip(bundles(fresh), bundles(pin), strict=False)
+    for old, new in ((fresh, pin), (fields.as_stored(fresh), fields.as_stored(pin))):
+        for field in ("data", "stringData"):
+            for key in mapping(old, field).keys() & mapping(new, field).keys():
+                yield old[field][key], new[field][key]
+
+
+def _swapped(value: Any, swaps: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _swapped(inner, swaps) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_swapped(inner, swaps) for inner in value]
+    return swaps.get(value, value) if isinstance(value, str) else value
+
+
+def _swapped_text(part: str, objects: list[Json], swaps: dict[str, str]) -> str:
+    wanted = _swapped(objects, swaps)
+    if wanted == objects:
+        return part
+    edited = part
+    for fresh, kept in swaps.items():
+        edited = edited.replace(fresh, kept)
+    if list(objects_in(edited)) == wanted:
+        return edited
+    # The value is spread over indented lines. JSON is YAML too.
+    source = "".join(line for line in part.splitlines(True) if line.startswith("# Source:"))
+    return "".join(f"---\n{source}{msgspec.json.encode(obj).decode()}\n" for obj in wanted)
+
+
+def main() -> None:
+    job = msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=_Job)
+    manifest = sys.stdin.buffer.read()
+    if job.first:
+        theirs = subprocess.run(job.first, input=manifest, stdout=subprocess.PIPE, check=False)
+        if theirs.returncode:
+            sys.exit(theirs.returncode)
+        manifest = theirs.stdout
+    sys.stdout.buffer.write(pinned(manifest.decode(), job.pins).encode())
+
+
+if __name__ == "__main__":
+    main()

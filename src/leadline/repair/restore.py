@@ -1,0 +1,129 @@
+"""Puts objects back as a journal has them: after a failed upgrade, and for `undo`."""
+
+from datetime import UTC, datetime
+
+from leadline.model.bundles import bundles, widened
+from leadline.model.kinds import crd_kinds
+from leadline.model.objects import Json, Ref, dig, entries, mapping, merge_patch, merged
+from leadline.model.pods import restart, template_of
+from leadline.model.steps import AwaitRollout, Create, Delete, Patch
+from leadline.repair.changes import Change, substance, uid
+from leadline.repair.client import Client, RepairError
+from leadline.repair.writer import Writer
+
+_CONTROLLERS = "kube-controller-manager"
+
+
+def obstacle(client: Client, change: Change, current: Json | None) -> str:
+    """Why an object cannot be put back without harm; empty if it can."""
+    ref, before = change.ref, change.before
+    replaced = before is not None and uid(current) != uid(before)
+    if replaced and (ref.is_a("batch", "Job") or ref.is_a("", "Pod")):
+        return f"{ref} is not put back, as it would run again. The journal has it."
+    if replaced and ref.is_a("", "PersistentVolumeClaim", "PersistentVolume", "Namespace"):
+        return f"{ref} is not put back, as its contents cannot be. The journal has it."
+    if replaced and current and _takes_its_claims_along(change, current):
+        return f"{ref} is not put back, as its retention policy would delete its PVCs."
+    if ref.is_crd and current and (before is None or replaced):
+        served = [Ref(kind.api_version, kind.kind, "", "") for kind in crd_kinds(current)[:1]]
+        if not all((found := client.list(kind)).ok and not found.items for kind in served):
+            return f"{ref} stays, as deleting it would delete its objects."
+    if ref.is_crd and current and before and _versions(current) - _versions(before):
+        stored = set(dig(current, "status", "storedVersions") or ()) - _versions(before)
+        return f"{ref} stays, as objects may be stored in {', '.join(stored)} by now." * bool(
+            stored
+        )
+    return ""
+
+
+def _versions(crd: Json) -> set[str]:
+    return {version["name"] for version in entries(crd, "spec", "versions")}
+
+
+def _keeps_its_pods(change: Change, current: Json) -> bool:
+    """Whether the StatefulSet that comes back can adopt the Pods of the one that goes."""
+    selector = mapping(change.before, "spec", "selector", "matchLabels")
+    labels = mapping(template_of(change.ref, current), "metadata", "labels")
+    return change.ref.is_a("apps", "StatefulSet") and selector.items() <= labels.items()
+
+
+def _takes_its_claims_along(change: Change, current: Json) -> bool:
+    policy = dig(current, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+    return policy == "Delete" and not _keeps_its_pods(change, current)
+
+
+def restore(writer: Writer, changes: list[Change]) -> list[str]:
+    """Returns what could not be put back. One failure does not stop the others.
+
+    `writer.expected` must hold each object as it is now. A staged webhook goes back as it came: its
+    bundles trust both CAs until the old Pods are back.
+    """
+    trusting = [c for c in changes if c.staged and any(bundles(c.before))]
+    workloads = [c for c in changes if c.staged and c.ref.group == "apps"]
+    others = [c for c in reversed(changes) if c not in trusting + workloads]
+    # Pods that started with another certificate keep it until they are replaced.
+    rekeyed = any(c.staged and c.ref.kind == "Secret" for c in others)
+    failures = []
+    for phase, action in (
+        (trusting, _trust_both),
+        (others, _revert),
+        (workloads, lambda w, c: _roll_back(w, c, rekeyed)),
+        (trusting, _revert),
+    ):
+        for change in phase:
+            try:
+                action(writer, change)
+            except RepairError as error:
+                failures.append(f"{change.ref} could not be put back: {error}")
+    return failures
+
+
+def _trust_both(writer: Writer, change: Change) -> None:
+    current = writer.expected[change.ref.identity]
+    if patch := current and merge_patch(current, widened(current, list(bundles(change.before)))):
+        writer.carry_out(Patch(change.ref, patch))
+
+
+def _roll_back(writer: Writer, change: Change, rekeyed: bool) -> None:
+    ref, current = change.ref, writer.expected[change.ref.identity]
+    _revert(writer, change)
+    if rekeyed and template_of(ref, current) == template_of(ref, change.before):
+        writer.carry_out(Patch(ref, restart(datetime.now(UTC))))
+    if change.before:
+        writer.carry_out(AwaitRollout(ref))
+
+
+def differs(change: Change, current: Json | None) -> bool:
+    before = change.before
+    if (
+        before
+        and current
+        and uid(before) == uid(current)
+        and _ownership(before) != _ownership(current)
+    ):
+        return True
+    return substance(before) != substance(current)
+
+
+def _revert(writer: Writer, change: Change) -> None:
+    ref, before = change.ref, change.before
+    current = writer.expected[ref.identity]
+    if not differs(change, current):
+        return
+    if before and current and uid(before) == uid(current):
+        patch = merge_patch(substance(current), substance(before))
+        owners = {"managedFields": entries(before, "metadata", "managedFields") or [{}]}
+        writer.carry_out(Patch(ref, {**patch, "metadata": mapping(patch, "metadata") | owners}))
+    else:
+        if current:
+            writer.carry_out(Delete(ref, orphan=_keeps_its_pods(change, current)))
+        if before:
+            writer.carry_out(Create(ref, merged(before, {"metadata": {"selfLink": None}})))
+
+
+def _ownership(obj: Json) -> list[tuple[object, ...]]:
+    return [
+        (entry.get("manager"), entry.get("fieldsV1"))
+        for entry in entries(obj, "metadata", "managedFields")
+        if entry.get("subresource") != "status" and entry.get("manager") != _CONTROLLERS
+    ]

@@ -1,0 +1,128 @@
+"""The staged upgrade, against real TLS webhooks that serve what their Pods started with."""
+
+import pytest
+from support import objects as o
+from support.case import Case
+from support.own_webhook import OwnWebhook
+
+from leadline.tools import fetch
+
+
+def succeeds(ran):
+    assert ran.code == 0, ran.text
+    return ran
+
+
+def post_hook(c):
+    return o.hook(o.widget(c.group, name="after", size=8), "post-upgrade")
+
+
+def identity(c, own):
+    """The webhook's image, certificate and bundle."""
+    image = c.get(own.workload())["spec"]["template"]["spec"]["containers"][0]["image"]
+    bundle = c.get(own.configuration(""))["webhooks"][0]["clientConfig"]["caBundle"]
+    return image, c.get(o.secret("guard-tls"))["data"], bundle
+
+
+@pytest.mark.parametrize("fresh_ca", [False, True], ids=["kept-ca", "fresh-ca"])
+def test_the_webhook_goes_first(case, fresh_ca):
+    own = OwnWebhook(case)
+    own.install(fresh_ca=fresh_ca)
+    new = own.templates("guard:2", fresh_ca=fresh_ca)
+    case.upgrade_to(
+        *new,
+        o.widget(case.group, size=9),
+        post_hook(case),
+        o.deployment("controller"),
+        flags=["--atomic"],
+    )
+    assert case.really_upgrade("--timeout=20s").returncode != 0
+    case.ready(own.workload())
+
+    ran = succeeds(case.upgrade())
+    assert "rollout restart deployment/controller" in ran.text
+    assert own.answers()
+    assert identity(case, own)[0] == "guard:2"
+    assert case.get(o.widget(case.group))["spec"] == {"size": 9}
+
+    # Staging has left no field manager behind that plain Helm would conflict with.
+    case.upgrade_to(*own.templates("guard:3", fresh_ca=fresh_ca))
+    assert case.really_upgrade("--timeout=60s").returncode == 0
+
+
+def test_a_new_ca_alone_gets_new_pods(case):
+    own = OwnWebhook(case)
+    own.install(fresh_ca=True)
+    before = identity(case, own)
+    case.upgrade_to(*own.templates(fresh_ca=True), o.hook(o.widget(case.group), "post-upgrade"))
+    with case.writing_nothing():
+        assert "leadline upgrade" in case.upgrade(command="fix").report["run"]["summary"]
+    succeeds(case.upgrade())
+    assert own.answers()
+    assert identity(case, own) != before
+
+    succeeds(case.undo())
+    assert identity(case, own) == before
+    assert own.answers()
+
+
+@pytest.mark.parametrize("flags", [[], ["--atomic"]], ids=["plain", "atomic"])
+def test_a_failure_restores_workload_certificate_and_bundle(case, flags):
+    own = OwnWebhook(case)
+    own.install(fresh_ca=True)
+    before = identity(case, own)
+    failing = o.hook(o.job(outcome="fail"), "post-upgrade")
+    case.upgrade_to(
+        *own.templates("guard:2", fresh_ca=True), o.widget(case.group, size=9), failing, flags=flags
+    )
+    ran = case.upgrade()
+    assert ran.code == 4, ran.text
+    assert identity(case, own) == before
+    assert own.answers()
+
+
+def test_a_new_webhook_that_never_starts_is_taken_back(case3):
+    own = OwnWebhook(case3)
+    own.install(fresh_ca=True)
+    before = identity(case3, own)
+    *rest, workload = own.templates("guard:2", fresh_ca=True)
+    workload["spec"]["template"]["metadata"]["annotations"] = {"lab.leadline.dev/outcome": "crash"}
+    case3.upgrade_to(*rest, workload, o.widget(case3.group, size=9))
+    ran = case3.upgrade("--timeout=3s")
+    assert (ran.code, "to be ready" in ran.text) == (4, True)
+    assert identity(case3, own) == before
+    assert own.answers()
+
+
+def test_x509_errors_from_an_earlier_upgrade_are_mended(case):
+    own = OwnWebhook(case)
+    own.install(fresh_ca=True)
+    case.really_upgrade()
+    case.until(lambda: not own.answers())
+    case.upgrade_to(*own.templates(fresh_ca=True), o.widget(case.group))
+    succeeds(case.upgrade())
+    assert own.answers()
+
+
+def test_the_users_post_renderer_still_runs(case3, tmp_path):
+    renderer = tmp_path / "renderer"
+    renderer.write_text('#!/bin/sh\nsed "s/mode: a/mode: $1/"\n')
+    renderer.chmod(0o755)
+    own = OwnWebhook(case3)
+    own.install(fresh_ca=True)
+    case3.upgrade_to(*own.templates(fresh_ca=True), o.config_map())
+    succeeds(case3.upgrade("--post-renderer", renderer, "--post-renderer-args=theirs"))
+    assert case3.get(o.config_map())["data"] == {"mode": "theirs"}
+    assert own.answers()
+
+
+@pytest.mark.parametrize("major", ["3", "4"])
+def test_a_webhook_that_cannot_be_asked_is_staged(labs, major, tmp_path):
+    with Case(labs("1.21"), fetch.helm(major), tmp_path) as case:
+        own = OwnWebhook(case)
+        options = {"side_effects": "Unknown", "fresh_ca": True}
+        own.install(**options)
+        case.upgrade_to(*own.templates("guard:2", **options), o.widget(case.group, size=9))
+        ran = succeeds(case.upgrade("--atomic"))
+        assert "takes no dry runs" in ran.err
+        assert own.answers()

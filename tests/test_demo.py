@@ -1,0 +1,32 @@
+"""The demo, from a built wheel: its charts must ship in the package."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_demo_runs_from_a_wheel(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    [wheel] = tmp_path.glob("*.whl")
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    played = subprocess.run(
+        [sys.executable, "-m", "leadline", "demo"],
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert played.returncode == 0, played.stderr
+    rancher, blockers, kubefed, sylva = played.stdout.split("━" * 100)[2:]
+    for scene, words in (
+        (rancher, ("invalid ownership metadata", "ownership-unstamped", "SUCCEEDED")),
+        (blockers, ("(no error)", "3 blockers", "deletes-data")),
+        (kubefed, ("webhook-outdated", "has been rolled back", "SUCCEEDED")),
+        (sylva, ("root cause: render-error", "os_images.suse-15-6")),
+    ):
+        assert all(word in scene for word in words), scene
