@@ -45,6 +45,39 @@ def hook_cleared_itself(c):
     c.install(o.hook(o.job(), policy="hook-succeeded"))
 
 
+@blocks("hook-never-ends", "Pod/probe")
+def hook_pod_always_restarts(c):
+    c.first_install(o.hook(o.pod()))
+
+
+@near_miss("hook-never-ends")
+def hook_pod_restarts_only_on_failure(c):
+    c.first_install(o.hook(o.pod(restartPolicy="OnFailure")))
+
+
+def _claim_in_use(c, events):
+    web = o.deployment(volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+    c.install(o.hook(o.claim(), events), web)
+    c.ready(web)
+
+
+@blocks("hook-claim-in-use", "PersistentVolumeClaim/data", helm=("3.9", "3"))
+@warns("deletes-data", "PersistentVolumeClaim/data", helm="4")
+def hook_claim_is_in_use(c):
+    _claim_in_use(c, "pre-install,pre-upgrade")
+
+
+@blocks("hook-claim-in-use", "PersistentVolumeClaim/data", helm="4")
+def hook_claim_is_in_use_and_helm_waits(c):
+    _claim_in_use(c, "pre-install,pre-upgrade")
+    c.flags += ["--wait"]
+
+
+@near_miss("hook-claim-in-use")
+def hook_claim_is_only_for_the_install(c):
+    _claim_in_use(c, "pre-install")
+
+
 def _unnamed(body):
     return merged(body, {"metadata": {"name": None, "generateName": "migrate-"}})
 

@@ -105,16 +105,22 @@ def conflict_hides_an_immutable_field(c):
     c.upgrade_to(o.deployment(replicas=2, labels={"tier": "front"}))
 
 
-@blocks("force-with-apply invalid-object", "Service/web", "--server-side=false", "tried", helm="4")
+@blocks("apply-method invalid-object", "Service/web", "--server-side=false", "tried", helm="4")
 def force_meets_server_side_apply_and_hides_a_bad_object(c):
     c.install(o.config_map())
     c.upgrade_to(o.config_map(), o.service(port=70_000), flags=["--force"])
 
 
-@near_miss("force-with-apply")
+@near_miss("apply-method")
 def force_meets_a_release_of_helm_3(c):
     c.install(o.config_map(), helm=fetch.helm("3"))
     c.flags += ["--force"]
+
+
+@blocks("apply-method", "", "--server-side=true", helm="4")
+def conflicts_are_forced_on_a_release_of_helm_3(c):
+    c.install(o.config_map(), helm=fetch.helm("3"))
+    c.flags += ["--force-conflicts"]
 
 
 def _probed(**handler):

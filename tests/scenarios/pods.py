@@ -128,6 +128,13 @@ def release_brings_everything(c):
     c.first_install(db, urgent, o.secret(), o.service_account(), flags=WAIT)
 
 
+@near_miss("pod-prerequisite")
+def key_has_no_value_in_a_namespace_to_come(c):
+    empty = "apiVersion: v1\nkind: Secret\nmetadata: {name: login}\ndata:\n  token:\n"
+    web = o.deployment(container=o.needing("Secret", "login", "token"))
+    c.first_install(empty, web, flags=[*WAIT, "-n", f"{c.ns}-new", "--create-namespace"])
+
+
 def _operator(c, api_version, kind):
     """Plays an operator: it creates the Secret once an object of this kind exists."""
     stop = threading.Event()
@@ -169,6 +176,22 @@ def claim_template_names_no_class(c):
     c.first_install(o.stateful_set(storage_class="fast"))
 
 
+@blocks("storage-class-missing", "PersistentVolumeClaim/data", "fast")
+def claim_is_pending_already(c):
+    c.install(o.claim(storageClassName="fast"))
+    c.flags += WAIT
+
+
+@blocks("storage-class-missing", "StatefulSet/db", "has no StorageClass")
+def cluster_has_no_default_class(c):
+    standard = o.obj("storage.k8s.io/v1", "StorageClass", "standard")
+    mark = "storageclass.kubernetes.io/is-default-class"
+    c.patch(standard, o.annotated({}, {mark: "false"}))
+    c.callback(c.patch, standard, o.annotated({}, {mark: "true"}))
+    c.callback(c.api.delete, "apps/v1", "StatefulSet", "db", c.ns)
+    c.first_install(o.stateful_set(), flags=WAIT)
+
+
 @near_miss("storage-class-missing")
 def volume_stands_in_for_the_class(c):
     spec = {
@@ -178,3 +201,70 @@ def volume_stands_in_for_the_class(c):
     }
     volume = o.obj("v1", "PersistentVolume", c.ns, spec=spec | {"hostPath": {"path": "/data"}})
     c.first_install(o.claim(storageClassName=c.ns), volume)
+
+
+def _late_claim(c, **web):
+    late = {"provisioner": "example.com/disks", "volumeBindingMode": "WaitForFirstConsumer"}
+    c.create(o.obj("storage.k8s.io/v1", "StorageClass", c.ns, **late))
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    c.first_install(
+        o.claim(storageClassName=c.ns), o.deployment(volumes=volumes, **web), flags=WAIT
+    )
+
+
+@blocks("claim-without-pod", "PersistentVolumeClaim/data", "WaitForFirstConsumer")
+def late_claim_has_no_pod(c):
+    _late_claim(c, replicas=0)
+
+
+@near_miss("claim-without-pod")
+def late_claim_has_a_pod(c):
+    _late_claim(c)
+
+
+def _failed_job(c):
+    job = o.job(outcome="fail")
+    c.install(job)
+    c.until(lambda: any(x["type"] == "Failed" for x in c.get(job)["status"].get("conditions", [])))
+
+
+@blocks("already-failing", "Job/migrate")
+def helm_waits_for_a_job_that_has_failed(c):
+    _failed_job(c)
+    c.flags += [*WAIT, "--wait-for-jobs"]
+
+
+@near_miss("already-failing", helm="3")
+@blocks("already-failing", "Job/migrate", helm="4")
+def plain_wait_meets_a_job_that_has_failed(c):
+    _failed_job(c)
+    c.flags += WAIT
+
+
+def _crashing(c, workload):
+    c.install(workload(outcome="crash"))
+    c.until(lambda: "CrashLoopBackOff" in str(c.api.list("v1", "Pod", c.ns)))
+    c.upgrade_to(workload(image="app:2"), flags=WAIT)
+
+
+@near_miss("already-failing")
+def upgrade_replaces_crashing_pods(c):
+    _crashing(c, o.deployment)
+
+
+@blocks("already-failing", "StatefulSet/db", "as soon as it looks", helm="4")
+def stateful_set_keeps_its_crashing_pod(c):
+    _crashing(c, o.stateful_set)
+
+
+@warns("already-failing", "StatefulSet/db", "db-0 (CrashLoopBackOff)", helm="3")
+def crashing_pod_is_deleted_in_time(c):
+    _crashing(c, o.stateful_set)
+
+    def delete_it():
+        c.until(lambda: c.get(o.stateful_set())["status"]["observedGeneration"] > 1)
+        c.api.delete("v1", "Pod", "db-0", c.ns)
+
+    thread = threading.Thread(target=delete_it)
+    thread.start()
+    c.callback(thread.join)

@@ -58,6 +58,7 @@ RELEASE = (
     Wording("no-deployed", "release-stuck", r'"(?P<release>[^"]+)" has no deployed releases'),
     # kube/client.go
     Wording("force-with-apply", "field-conflict", r"server-side apply and force replace together"),
+    Wording("conflicts-without-apply", "field-conflict", r"forceConflicts enabled when serverSide"),
     # action/validate.go
     Wording(
         "ownership",

@@ -48,9 +48,14 @@ _BY_KIND: dict[str, _Adviser] = {
         "Correct the values that the message names. Skipping the schema would hide renamed keys.",
     ),
     "force-with-apply": _fixed(
-        "force-with-apply",
+        "apply-method",
         "Helm applies this release server-side, which rules out --force",
-        "Leave --force out. To replace objects all the same, add --server-side=false.",
+        "Leave --force out. If you need it, add --server-side=false.",
+    ),
+    "conflicts-without-apply": _fixed(
+        "apply-method",
+        "Helm applies this release client-side, which rules out --force-conflicts",
+        "Leave --force-conflicts out. If you need it, add --server-side=true.",
     ),
     "write-race": _fixed(
         "unrecognised",
