@@ -1,0 +1,52 @@
+"""Compares `leadline check` with real Helm on generated upgrades, and prints each disagreement.
+
+It also prints each upgrade whose failure no rule recognised.
+
+python benchmarks/generated.py [--first SEED] [--count N] [SEED ...]
+"""
+
+import argparse
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from support.generator import compare
+
+from leadline.lab import Lab
+
+VERDICTS = {0: "pass", 2: "fail", 3: "unknown"}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("seeds", nargs="*", type=int, help="run only these")
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--count", type=int, default=300)
+    options = parser.parse_args()
+    seeds = options.seeds or range(options.first, options.first + options.count)
+
+    tally, disagreeing = Counter(), []
+    with Lab.start(audit=True) as lab:
+        for seed in seeds:
+            with tempfile.TemporaryDirectory() as folder:
+                compared = compare(seed, lab, Path(folder))
+            tally[compared.helm_failed, VERDICTS.get(compared.checked.code, "error")] += 1
+            if not compared.agrees:
+                disagreeing.append(seed)
+            if not compared.agrees or "unrecognised" in compared.checked.rules():
+                print(compared, end="\n\n", flush=True)
+
+    verdicts = [*VERDICTS.values(), "error"]
+    print(f"| Helm | {' | '.join(f'check: {verdict}' for verdict in verdicts)} |")
+    print("|---" * (len(verdicts) + 1) + "|")
+    for failed, name in ((True, "failed"), (False, "succeeded")):
+        print(f"| {name} | {' | '.join(str(tally[failed, verdict]) for verdict in verdicts)} |")
+    print(f"\n{len(disagreeing)} of {len(seeds)} disagree:", *disagreeing)
+    return bool(disagreeing)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
