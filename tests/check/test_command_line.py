@@ -82,7 +82,7 @@ def test_impersonation_reaches_the_server(case3):
     case3.first_install(o.config_map())
     checked = case3.check("--kube-as-user", "visitor", "--kube-as-group", "guests")
     assert checked.rules() == {"rbac-missing"}
-    assert "visitor may not" in checked.text
+    assert "visitor may not" in checked.words
 
 
 def test_waiting_flags_never_make_the_check_wait(case):
@@ -90,7 +90,7 @@ def test_waiting_flags_never_make_the_check_wait(case):
     checked = case.check("--wait", "--wait-for-jobs", "--atomic", "--timeout", "1h", "--debug")
     assert checked.code == 0
     assert not any(item["decisive"] for item in checked.report["unchecked"])
-    assert "whether hooks succeed" in checked.text
+    assert "whether hooks succeed" in checked.words
 
 
 def test_fail_on_warning(case3):

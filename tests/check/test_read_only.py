@@ -48,4 +48,4 @@ def test_what_cannot_be_read_is_unchecked(case, readable):
         "unknown",
         [],
     )
-    assert "this account may not" in checked.text
+    assert "this account may not" in checked.words

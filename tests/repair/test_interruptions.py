@@ -47,7 +47,18 @@ def blocked_four_ways(c):
 
 
 def start(c, *flags, **options):
-    command = [sys.executable, "-m", "leadline", "upgrade", "-n", c.ns, RELEASE, c.chart, *flags]
+    command = [
+        sys.executable,
+        "-m",
+        "leadline",
+        "upgrade",
+        "-n",
+        c.ns,
+        RELEASE,
+        c.chart,
+        *c.flags,
+        *flags,
+    ]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     env = c.env | {"TMPDIR": str(c.folder)}
     return subprocess.Popen(command, env=env, start_new_session=True, **quiet | options)
@@ -133,7 +144,7 @@ def test_two_runs_do_not_interleave(case3):
         go_on.set()
         assert first.wait(120) == 0
     assert second.code == 2
-    assert "is working on this release" in second.text
+    assert "is working on this release" in second.words
 
 
 def test_another_machines_lock_is_honoured_until_it_expires(case3):
@@ -142,7 +153,7 @@ def test_another_machines_lock_is_honoured_until_it_expires(case3):
     lease = o.obj("coordination.k8s.io/v1", "Lease", f"leadline.lock.{RELEASE}")
     case3.create(o.annotated(lease, {f"leadline.dev/{key}": value for key, value in marks.items()}))
     with case3.writing_nothing():
-        assert "another-machine" in case3.upgrade().text
+        assert "another-machine" in case3.upgrade().words
     case3.patch(
         lease, {"metadata": {"annotations": {"leadline.dev/renewed": "2020-01-01T00:00:00Z"}}}
     )

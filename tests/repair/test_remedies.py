@@ -139,7 +139,7 @@ def test_a_pending_release_with_a_running_hook_is_refused(case3):
         ran = case3.upgrade("--allow=disruptive")
     assert ran.code == 2
     for words in ("still running", "Already applied: Service", "Not applied: ConfigMap"):
-        assert words in ran.text
+        assert words in ran.words
 
 
 def test_the_age_of_an_abandoned_release_is_adjustable(case3):

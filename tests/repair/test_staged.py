@@ -40,7 +40,7 @@ def test_the_webhook_goes_first(case, fresh_ca):
     case.ready(own.workload())
 
     ran = succeeds(case.upgrade())
-    assert "rollout restart deployment/controller" in ran.text
+    assert "rollout restart deployment/controller" in ran.words
     assert own.answers()
     assert identity(case, own)[0] == "guard:2"
     assert case.get(o.widget(case.group))["spec"] == {"size": 9}
@@ -89,7 +89,7 @@ def test_a_new_webhook_that_never_starts_is_taken_back(case3):
     workload["spec"]["template"]["metadata"]["annotations"] = {"lab.leadline.dev/outcome": "crash"}
     case3.upgrade_to(*rest, workload, o.widget(case3.group, size=9))
     ran = case3.upgrade("--timeout=3s")
-    assert (ran.code, "to be ready" in ran.text) == (4, True)
+    assert (ran.code, "to be ready" in ran.words) == (4, True)
     assert identity(case3, own) == before
     assert own.answers()
 

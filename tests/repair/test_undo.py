@@ -39,8 +39,8 @@ def test_undo_gives_an_adopted_object_back(case):
     with case.writing_nothing():
         assert leadline("undo", env=case.env).code == 2
     undone = case.undo()
-    assert "not rolled back" in undone.text
-    assert f"helm rollback {RELEASE} 1" in undone.text
+    assert "not rolled back" in undone.words
+    assert f"helm rollback {RELEASE} 1" in undone.words
     assert substance(case.get(original)) == substance(original)
     assert "undone already" in run_of(case.undo())["summary"]
     [listed] = leadline("undo", "--list", "-o", "json", env=case.env).report["runs"]
@@ -67,8 +67,8 @@ def test_undo_says_what_it_cannot_reverse(case3):
     case3.upgrade_to(
         o.hook(o.job(), policy="hook-failed"), o.widget(case3.group), crds=[o.crd(case3.group)]
     )
-    assert "The logs of Job" in case3.upgrade().text
-    text = case3.undo().text
+    assert "The logs of Job" in case3.upgrade().words
+    text = case3.undo().words
     assert "would run again" in text
     assert "would delete its objects" in text
     assert case3.get(o.widget(case3.group))
@@ -119,7 +119,7 @@ def test_the_cause_is_gathered_before_the_rollback_removes_it(case):
     ran = case.upgrade("--atomic", "--timeout=5s")
     [finding] = ran.findings("blocker")
     assert (ran.code, finding["family"], finding["subject"]["kind"]) == (4, "timeout", "Deployment")
-    assert "app:typo" in ran.text
+    assert "app:typo" in ran.words
 
 
 FORMAT_1 = Path(__file__).with_name("journal-format-1.jsonl")

@@ -45,6 +45,11 @@ class Ran:
             return self.out + self.err
         return click.unstyle(as_text(msgspec.json.decode(self.out, type=Report))) + self.err
 
+    @property
+    def words(self):
+        """The text, however its lines are wrapped."""
+        return " ".join(self.text.split())
+
     def findings(self, severity):
         return [finding for finding in self.report["findings"] if finding["severity"] == severity]
 

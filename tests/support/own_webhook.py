@@ -36,7 +36,11 @@ class OwnWebhook:
     def workload(self, image="guard:1"):
         volumes = [{"name": "tls", "secret": {"secretName": "guard-tls"}}]
         mounts = {"volumeMounts": [{"name": "tls", "mountPath": "/tls"}]}
-        return o.deployment("guard", image=image, volumes=volumes, container=mounts)
+        # A new version must not be up before Helm has sent its next object.
+        outcome = None if image == "guard:1" else "slow"
+        return o.deployment(
+            "guard", image=image, outcome=outcome, volumes=volumes, container=mounts
+        )
 
     def configuration(self, bundle, side_effects="None", **entry):
         c = self._c

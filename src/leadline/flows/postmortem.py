@@ -1,5 +1,6 @@
 """Finds out why Helm failed. The evidence is gathered while it runs: a rollback removes it."""
 
+import re
 from contextlib import suppress
 
 from msgspec import structs
@@ -13,6 +14,18 @@ from leadline.model.errors import LeadlineError
 from leadline.model.report import Finding, ReleaseName
 
 _ECHOES = ("timeout", "hook-failed")
+
+_ROLLBACK_FAILED = re.compile(
+    r"original upgrade error: (.+?)(?:: (?:cannot patch|server-side apply failed|failed to "
+    r"(?:create|replace)|conflict occurred).*)?$",
+    re.DOTALL,
+)
+
+
+def _original(error: str) -> str:
+    """A rollback trips over a recreated object in its turn. That is not why the upgrade failed."""
+    match = _ROLLBACK_FAILED.search(error)
+    return match[1] if match else error
 
 
 class Witness:
@@ -41,7 +54,7 @@ class Witness:
         """What was seen explains a timeout or a failed hook. Any other error explains itself."""
         if not self._session.intent.atomic:
             self.look()
-        clean = self._redactor.clean
+        error, clean = _original(error), self._redactor.clean
         secrets = self._session.options.show_secrets
         told = diagnose_failures([clean(error)], self._release, show_secrets=secrets)
         if self._seen and all(finding.family in (*_ECHOES, "unrecognised") for finding in told):

@@ -17,6 +17,7 @@ from leadline.model.errors import LeadlineError
 
 NODE = "lab"
 OUTCOME = "lab.leadline.dev/outcome"
+_SLOW_START = 2.0
 
 Observer = Callable[[Object, bool], None]
 """Called with a Pod and True when it starts, before it is ready; with False when it stops."""
@@ -40,6 +41,7 @@ class Kubelet:
         self._observers: list[Observer] = []
         self._running: dict[str, Object] = {}
         self._reported: dict[str, str] = {}
+        self._first_seen: dict[str, float] = {}
 
     @contextmanager
     def run(self, version: str) -> Iterator[None]:
@@ -120,6 +122,8 @@ class Kubelet:
     def _start(self, pod: Object) -> bool:
         needs = Needs(self._api, pod)
         outcome: str = pod["metadata"].get("annotations", {}).get(OUTCOME, "")
+        if outcome == "slow" and not self._has_taken_its_time(pod):
+            return False
         if problem := next(needs.mounts(), None):
             self._hold(pod, pod_status.waiting(pod, {}), "FailedMount", problem)
             return False
@@ -144,6 +148,10 @@ class Kubelet:
             status = pod_status.running(pod) if stays else pod_status.exited(pod, 0)
         self._set_status(pod, status)
         return True
+
+    def _has_taken_its_time(self, pod: Object) -> bool:
+        now = time.monotonic()
+        return now - self._first_seen.setdefault(pod["metadata"]["uid"], now) > _SLOW_START
 
     def _finish_deletion(self, pod: Object) -> None:
         meta = pod["metadata"]

@@ -47,6 +47,7 @@ spec:
   template:
     metadata:
       labels: {app: kubefed-webhook}
+      annotations: {lab.leadline.dev/outcome: slow}
     spec:
       containers:
         - name: main
