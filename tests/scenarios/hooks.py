@@ -21,6 +21,12 @@ def recreated_hook_is_invalid(c):
     c.upgrade_to(o.hook(o.job(container={"name": "Not_Valid"})))
 
 
+@blocks("invalid-object", "Service/web")
+def malformed_hook_hides_nothing(c):
+    malformed = o.job(container={"env": [{"name": "PORT", "value": 80}]})
+    c.first_install(o.hook(malformed), o.service(port=70_000))
+
+
 @blocks("hook-leftover", "Job/migrate", '"safe"', "kubectl", "tried")
 def hook_is_left_over(c):
     c.install(o.hook(o.job(), policy="hook-failed"))

@@ -87,6 +87,8 @@ class Recorder:
             access = Access(verb, collection.group, address.plural, collection.namespace, name)
             self.simulated[access] = None
         items = selected(self._overlay.written(collection).values(), request)
+        if collection.is_a("batch", "Job") or collection.is_a("", "Pod"):
+            items = [_only_status(collection, item) for item in items]
         if "watch" not in query:
             return listing(collection, items)
         if query.get("sendInitialEvents") != "true":
@@ -151,6 +153,13 @@ class Recorder:
         if ref.identity not in self._rendered_once:
             self._overlay.put(ref, stored)
         return Reply.of(stored, 201 if write.creates else 200)
+
+
+def _only_status(collection: Ref, obj: Json) -> Json:
+    """Helm 3 decodes a hook that it awaits, and would stop at one that is malformed."""
+    metadata = {key: dig(obj, "metadata", key) for key in ("name", "namespace", "resourceVersion")}
+    head = {"apiVersion": collection.api_version, "kind": collection.kind}
+    return {**head, "metadata": metadata, "status": obj.get("status")}
 
 
 def _name_in(body: Json) -> str:
