@@ -268,3 +268,44 @@ def crashing_pod_is_deleted_in_time(c):
     thread = threading.Thread(target=delete_it)
     thread.start()
     c.callback(thread.join)
+
+
+def _on_delete(c, image):
+    def agent(**pod):
+        return o.workload(
+            "DaemonSet", "agent", spec={"updateStrategy": {"type": "OnDelete"}}, **pod
+        )
+
+    c.install(agent())
+    c.until(lambda: c.get(agent())["status"].get("numberReady"))
+    c.upgrade_to(agent(image=image), flags=WAIT)
+
+
+@near_miss("rollout-held", helm="3")
+@blocks("rollout-held", "DaemonSet/agent", "--wait=legacy", helm="4")
+def daemon_set_updates_only_on_delete(c):
+    _on_delete(c, "app:2")
+
+
+@near_miss("rollout-held", helm="4")
+def such_a_daemon_set_does_not_change(c):
+    _on_delete(c, "app:1")
+
+
+def _paused(c, image):
+    c.install(o.deployment())
+    c.ready(o.deployment())
+    c.patch(o.deployment(), {"spec": {"paused": True}})
+    c.until(lambda: "DeploymentPaused" in str(c.get(o.deployment())["status"]))
+    c.upgrade_to(o.deployment(image=image), flags=WAIT)
+
+
+@near_miss("rollout-held", helm="3")
+@blocks("rollout-held", "Deployment/web", "paused", helm="4")
+def deployment_was_paused_by_hand(c):
+    _paused(c, "app:2")
+
+
+@near_miss("rollout-held", helm="4")
+def paused_deployment_does_not_change(c):
+    _paused(c, "app:1")
