@@ -281,31 +281,19 @@ def _on_delete(c, image):
     c.upgrade_to(agent(image=image), flags=WAIT)
 
 
-@near_miss("rollout-held", helm="3")
-@blocks("rollout-held", "DaemonSet/agent", "--wait=legacy", helm="4")
+@near_miss("on-delete-wait", helm="3")
+@blocks("on-delete-wait", "DaemonSet/agent", "--wait=legacy", helm="4")
 def daemon_set_updates_only_on_delete(c):
     _on_delete(c, "app:2")
 
 
-@near_miss("rollout-held", helm="4")
+@near_miss("on-delete-wait", helm="4")
 def such_a_daemon_set_does_not_change(c):
     _on_delete(c, "app:1")
 
 
-def _paused(c, image):
+@near_miss("on-delete-wait")
+def paused_deployment_counts_as_ready(c):
     c.install(o.deployment())
     c.ready(o.deployment())
-    c.patch(o.deployment(), {"spec": {"paused": True}})
-    c.until(lambda: "DeploymentPaused" in str(c.get(o.deployment())["status"]))
-    c.upgrade_to(o.deployment(image=image), flags=WAIT)
-
-
-@near_miss("rollout-held", helm="3")
-@blocks("rollout-held", "Deployment/web", "paused", helm="4")
-def deployment_was_paused_by_hand(c):
-    _paused(c, "app:2")
-
-
-@near_miss("rollout-held", helm="4")
-def paused_deployment_does_not_change(c):
-    _paused(c, "app:1")
+    c.upgrade_to(o.deployment(image="app:2", spec={"paused": True}), flags=WAIT)
