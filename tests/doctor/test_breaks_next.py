@@ -81,6 +81,7 @@ def test_a_leftover_hook(case):
         o.hook(o.job("left"), events, policy="hook-failed"),
         o.hook(o.config_map("cleared"), events),
         o.hook(o.config_map("once"), "post-install", policy="hook-failed"),
+        flags=["--timeout=20s"],
     )
     assert found(doctor(case)) == ["warning hook-leftover Job/left"]
     if case.really_upgrade().returncode:

@@ -107,6 +107,15 @@ def test_a_controller_repeating_helms_error_adds_no_finding(case3):
     assert found(doctor(case3)) == ["blocker immutable-field Deployment/web"]
 
 
+def test_no_command_for_another_cluster_is_aimed_at_this_one(case3):
+    case3.create(o.config_map())
+    message = f"Helm install failed: {fail(case3, o.config_map())}"
+    helm_release(case3, "far", *failed(message), kubeConfig={"secretRef": {"name": "far"}})
+    [finding] = doctor(case3).report["findings"]
+    assert finding["family"] == "ownership"
+    assert [command.split()[3] for command in finding["remedy"]["commands"]] == ["describe"]
+
+
 def test_a_values_secret_that_the_chart_renders(case3):
     """The Flux incident: first the conflict, then the fix that is a trap."""
     token = o.secret("token", **{"values.yaml": "token: glagent-0123456789"})

@@ -35,11 +35,6 @@ def test_a_timeout_gets_its_reason_and_only_that(case):
     assert "image app:typo cannot be pulled" in ran.text
     assert "└─ Deployment" in ran.text
 
-    with Transport(kubeconfig.resolve(ConnectionFlags(), case.env)) as transport:
-        release = ReleaseName("app", case.ns)
-        alone = why_not_ready(Cluster(transport), storage_kind({}), ConnectionFlags(), release)
-    assert [finding.summary for finding in alone] == [ran.report["findings"][0]["summary"]]
-
 
 def test_each_workload_is_named_with_what_it_lacks(case3):
     case3.create(o.secret("present"))
@@ -146,6 +141,26 @@ def test_a_refusal_is_read_from_the_description_and_aimed_at_the_context(case):
     finding = ran.report["findings"][0]
     assert finding["subject"]["namespace"] == case.ns
     assert all("context lab" in command for command in finding["remedy"]["commands"])
+
+
+def test_a_remedy_goes_to_the_objects_namespace_and_not_the_releases(case3):
+    away = f"{case3.ns}-away"
+    case3.lab.create_namespace(away)
+    case3.install(o.within(away, o.deployment(replicas=0)))
+    fail(case3, o.within(away, o.deployment(replicas=0, labels={"new": "label"})), flags=())
+    [finding] = doctor(case3).report["findings"]
+    assert all(f"-n {away} " in command for command in finding["remedy"]["commands"])
+
+
+def test_what_a_running_helm_waits_for_can_be_asked_alone(case3):
+    case3.install(o.deployment(schedulingGates=[{"name": "example.com/test"}]))
+    settled(case3)
+    with Transport(kubeconfig.resolve(ConnectionFlags(), case3.env)) as transport:
+        cluster, release = Cluster(transport, remember=False), ReleaseName("app", case3.ns)
+        for status, expected in (("pending-upgrade", ["web"]), ("pending-rollback", [])):
+            case3.edit_record(1, status=status)
+            findings = why_not_ready(cluster, storage_kind({}), ConnectionFlags(), release)
+            assert [finding.subject.name for finding in findings] == expected
 
 
 def test_a_rollback_is_a_note(case3):

@@ -36,7 +36,10 @@ from leadline.rules.health.common.chain import links
 from leadline.rules.health.common.graph import Graph, kinds_named
 from leadline.rules.health.common.trouble import Aim
 
-_NOT_READY = ("timeout", "hook-failed", "quota", "admission-denied")
+_NOT_READY = (
+    *("workload-not-ready", "pod-prerequisite", "storage-class-missing"),
+    *("hook-failed", "hook-prerequisite", "quota-pods", "pod-denied"),
+)
 
 
 class NothingThere(LeadlineError):
@@ -86,17 +89,17 @@ def why_not_ready(
     *,
     show_secrets: bool = False,
 ) -> list[Finding]:
-    """Why the workloads and hooks of a release's last revision are not ready.
+    """Why the workloads and hooks of a release's last revision are not ready, if any are not.
 
     `cluster` must not remember replies from before the upgrade. After a rollback there is
     little left to find, so ask while Helm is still waiting.
     """
-    question = Question(name=release.name, show_secrets=show_secrets)
+    question = Question(name=release.name, show_secrets=show_secrets, impatient=True)
     try:
         report = examine(cluster, storage, connection, release.namespace, question)
     except NothingThere:
         return []
-    return [finding for finding in report.findings if finding.family in _NOT_READY]
+    return [finding for finding in report.findings if finding.rule in _NOT_READY]
 
 
 def examine(

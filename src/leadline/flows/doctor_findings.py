@@ -22,8 +22,7 @@ from leadline.rules.health.common.trouble import aim, describe
 from leadline.rules.health.common.unit import Unit
 
 _MOST_SYMPTOMS = 5
-# These need names that a message does not give, or take a HelmRelease's name for its release's.
-_UNUSABLE = re.compile(r"<(?:release|namespace|application)>|^flux .*helmrelease")
+_UNNAMED = re.compile(r"<(?:release|namespace|application)>")
 
 
 class Reading:
@@ -41,13 +40,18 @@ class Reading:
         return self._known[unit.ref, text]
 
     def _adapted(self, unit: Unit, finding: Finding) -> Finding:
-        usable = [self._aimed(c) for c in finding.remedy.commands if not _UNUSABLE.search(c)]
+        # Flux's own command is left to the unit, since a HelmRelease need not have its release's
+        # name. And a message that is passed on may be about another cluster than this one.
+        given = [c for c in finding.remedy.commands if not re.match("flux .*helmrelease", c)]
+        astray = unit.mirrors or unit.unchecked or any(map(_UNNAMED.search, given))
+        usable = [] if astray else [self._aimed(command) for command in given]
         if unit.ref != unit.release and not usable:
             usable.append(describe(self._p, unit.ref))
         # Where a text was cut short, half of a secret would get past the masks.
         summary = re.sub(r"\S* … \S*", "…", finding.summary)
         if finding.family == "unrecognised":
-            summary = f"{unit.ref} fails for a reason that no rule knows"
+            summary = "It fails for a reason that no rule knows"
+        summary = f"{unit.ref}: {summary}"
         # The message itself is quoted later, whole, for the same reason.
         notes = [line for line in finding.evidence[1:] if not line.startswith(("As a result", "…"))]
         remedy = structs.replace(finding.remedy, commands=tuple(usable))

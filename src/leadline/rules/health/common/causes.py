@@ -1,5 +1,6 @@
 """Folds what the rules found and what each unit says into root causes, from the bottom up."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -114,7 +115,7 @@ class _Folding:
                 quoted=finding.evidence,
                 told=text,
                 location=finding.location,
-                fix=Fix(remedy.safety, remedy.summary, remedy.commands),
+                fix=Fix(remedy.safety, remedy.summary, _moved(finding, unit, subject)),
             )
             self._told[key] = Cause(finding.rule, finding.family, trouble, None)
             self.causes.append(self._told[key])
@@ -124,6 +125,11 @@ class _Folding:
         """What the cluster adds to a message."""
         if finding.family in ("render-error", "values-schema"):
             return values.origins(self._p, unit, text)
+        if finding.family == "dependency":
+            absent = [ref for ref in unit.waits_on if node(ref) not in self._g.units]
+            others = [self._g.units[ref] for ref in self._g.awaited(node(unit.ref))]
+            remarks = (remark for other in others for remark in other.remarks)
+            return (*(f"{ref} does not exist, or may not be read." for ref in absent), *remarks)
         # A workload that was still unready would have accounted for the timeout.
         waited = unit.waits_on if unit.ref == unit.release and finding.family == "timeout" else ()
         if waited and all(self._p.get(ref).ok for ref in waited):
@@ -142,12 +148,23 @@ class _Folding:
                 if (doc.ref.kind, doc.ref.name) == (named.kind, named.name):
                     return doc.ref
             kind = next((k for k in self._p.discovery.kinds if k.kind == named.kind), None)
-            home = (unit.release or unit.ref).namespace if not kind or kind.namespaced else ""
+            home = last.record["namespace"] if last else (unit.release or unit.ref).namespace
+            home = home if not kind or kind.namespaced else ""
             version = named.api_version or (kind.api_version if kind else "")
             return structs.replace(named, api_version=version, namespace=named.namespace or home)
         return (
             Ref.of(last.stored) if last and last.stored and unit.ref == unit.release else unit.ref
         )
+
+
+def _moved(finding: Finding, unit: Unit, subject: Ref) -> tuple[str, ...]:
+    """Where a message gives no namespace, its remedy has taken the release's for the object's."""
+    commands, named = finding.remedy.commands, finding.subject
+    if not (unit.release and named and not named.namespace and subject.name == named.name):
+        return commands
+    assumed = f" -n {unit.release.namespace} "
+    actual = f" -n {shlex.quote(subject.namespace)} " if subject.namespace else " "
+    return tuple(c.replace(assumed, actual, 1) if c.startswith("kubectl") else c for c in commands)
 
 
 def _once(groups: Iterable[list[Cause]]) -> list[Cause]:

@@ -124,10 +124,10 @@ def _kustomization(p: Picture, obj: Json, find: Lookup) -> Unit:
     )
     if behind := _behind(unit, obj, source, find):
         return behind
+    if remote and unit.state != "ok":
+        return structs.replace(unit, unchecked=elsewhere(unit.ref))
     if unit.state != "working" and not unit.status.startswith("HealthCheckFailed"):
         return unit
-    if remote:
-        return structs.replace(unit, unchecked=elsewhere(unit.ref))
     if not dig(obj, "spec", "wait"):
         applied = [
             Ref.of({**check, "metadata": {"namespace": unit.ref.namespace, **check}})

@@ -22,6 +22,7 @@ _PATIENCE = timedelta(minutes=10)
 """A Deployment's default deadline. Until then, a slow start or a wait for a new node is normal."""
 _PULLS = ("ImagePullBackOff", "ErrImagePull", "ErrImageNeverPull", "InvalidImageName")
 _STARTING = (None, "ContainerCreating", "PodInitializing")
+_DEPLOYING = ("pending-install", "pending-upgrade")
 _SHOWN_LINES = 10
 
 
@@ -45,15 +46,19 @@ def troubles(p: Picture, g: Graph, *whys: Why, hooks: bool | None = None) -> Ite
         # A claim that holds a workload up is that workload's reason, and no finding of its own.
         claims = {r.claim for ref, r in found.items() if r and r.claim != ref}
         p.derived[troubles] = {ref: r for ref, r in found.items() if r and ref not in claims}
-    for ref, reason in p.derived[troubles].items():
+    reasons: dict[Ref, Reason] = p.derived[troubles]
+    impatient = p.question.impatient and not any(reason.lasting for reason in reasons.values())
+    for ref, reason in reasons.items():
         is_hook = ref in g.hooks
         if reason.why in whys and hooks in (None, is_hook):
             verb = "does not succeed" if ref.kind == "Job" or is_hook else "is not ready"
-            release = g.units.get(g.units[ref].release or ref)
+            installed = g.installed(g.units[ref].release)
+            status = installed.last.release.status if installed and installed.last else ""
+            counts = reason.lasting or (impatient and status in _DEPLOYING)
             # A deployed release's failed hook is an old `helm test`, which stops no upgrade.
-            is_history = is_hook and release and release.ref != ref and release.state == "ok"
+            is_history = is_hook and status == "deployed"
             yield Trouble(
-                severity="warning" if reason.lasting and not is_history else None,
+                severity="warning" if counts and not is_history else None,
                 subject=ref,
                 at=(ref,),
                 summary=f"{'Hook ' * is_hook}{ref} {verb}: {reason.words}",
@@ -82,7 +87,7 @@ def why_not_ready(p: Picture, ref: Ref) -> Reason | None:
     gave_up += [condition(obj, "Progressing")] if holds(obj, "Progressing", "False") else []
     if not (reason := reason or next(iter(reasons), None)):
         return Reason("other", shortfall, look, said(*gave_up), lasting=bool(gave_up))
-    evidence = (*reason.evidence, *(said(*gave_up) or [f"{shortfall.capitalize()}."]))
+    evidence = (*reason.evidence, *(said(*gave_up) or [f"{shortfall[0].upper()}{shortfall[1:]}."]))
     return reason._replace(evidence=evidence, lasting=reason.lasting or bool(gave_up))
 
 
