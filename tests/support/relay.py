@@ -14,7 +14,7 @@ _PASSED_ON = ("Content-Type", "Accept", "User-Agent")
 
 @contextmanager
 def relay(case, before, after=lambda method, path: None):
-    """Points the case at the relay. `before` may return a status to fail with, or DROP.
+    """Points the case at the relay. `before` may return a status, an answer, or DROP.
 
     `after` runs once the lab has answered, and may return DROP to keep that answer back.
     """
@@ -26,6 +26,10 @@ def relay(case, before, after=lambda method, path: None):
             body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
             fault = before(self.command, self.path)
             if fault == DROP:
+                return
+            if isinstance(fault, dict):
+                self.start(200, {"Content-Type": "application/json"})
+                self.wfile.write(json.dumps(fault).encode())
                 return
             if fault:
                 self.start(fault, {"Content-Type": "application/json", "Retry-After": "0"})

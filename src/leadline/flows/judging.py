@@ -9,7 +9,7 @@ from leadline.model.steps import Assumption
 from leadline.observe.probes import Prober
 from leadline.rules import Rule, all_rules, unrecognised
 from leadline.rules.common import coverage
-from leadline.rules.common.problem import Problem, Suppose
+from leadline.rules.common.problem import Judgement, Problem, Suppose
 
 
 class Found(NamedTuple):
@@ -53,10 +53,19 @@ def judge(evidence: Evidence, prober: Prober, pool: Executor) -> Judged:
         evidence.learn(prober.answers(evidence.wanted, pool))
 
 
+def _results(rule: Rule, evidence: Evidence) -> list[Judgement]:
+    """A chart can render any shape. A rule that trips over one neither hides others nor passes."""
+    try:
+        return list(rule.judge(evidence))
+    except (TypeError, AttributeError, LookupError, ValueError, ArithmeticError) as error:
+        why = f"it could not make sense of an object ({type(error).__name__})"
+        return [Unchecked(f"rule {rule.name}", why, decisive=True)]
+
+
 def _one_pass(evidence: Evidence) -> Judged:
     judged = Judged([], list(coverage.unchecked(evidence)), [])
     for rule in all_rules().values():
-        for result in rule.judge(evidence):
+        for result in _results(rule, evidence):
             match result:
                 case Problem():
                     judged.found.append(Found(rule, result))

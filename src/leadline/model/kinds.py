@@ -61,7 +61,8 @@ def crd_versions(crd: Json) -> list[Json]:
     """A CRD's versions, each with its schema, from either API version of CRDs."""
     single = [{"name": dig(crd, "spec", "version"), "served": True, "storage": True}]
     shared = {"schema": dig(crd, "spec", "validation")}
-    return [{**shared, **version} for version in entries(crd, "spec", "versions") or single]
+    versions = entries(crd, "spec", "versions") or single
+    return [{**shared, **version, "name": str(version.get("name"))} for version in versions]
 
 
 def crd_kinds(crd: Json) -> list[Kind]:

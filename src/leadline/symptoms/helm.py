@@ -89,6 +89,8 @@ BUILDING = (
         "invalid-object",
         r"unable to build kubernetes objects? (?:from|for) .*?: (?P<message>.*)",
     ),
+    # cli-runtime's resource builder
+    Wording("unbuildable", "invalid-object", r'unable to decode "": (?P<message>.*)'),
     # kube/client.go
     Wording("unpatchable", "invalid-object", r"failed to create patch: (?P<message>.*)"),
     # client-go's request builder, and action/validate.go

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from leadline.model.evidence import Evidence
-from leadline.model.objects import Json, Ref, dig, entries, mapping, namespace_ref
+from leadline.model.objects import Json, Ref, dig, entries, mapping, namespace_ref, strings
 from leadline.model.pods import template_of
 from leadline.model.probes import ListOf
 from leadline.model.release import Document
@@ -104,7 +104,7 @@ def intercepts(e: Evidence, hook: Webhook, write: Write, moment: int) -> bool | 
 
 def _matches(e: Evidence, rule: Json, hook: Webhook, write: Write) -> bool:
     def lists(field: str, *wanted: str) -> bool:
-        return any(value in (rule.get(field) or []) for value in ("*", *wanted))
+        return not {"*", *wanted}.isdisjoint(strings(rule.get(field)))
 
     operation = "DELETE" if write.verb == "delete" else "CREATE" if write.creates else "UPDATE"
     scope = "Namespaced" if write.ref.namespace else "Cluster"
