@@ -41,6 +41,7 @@ def test_the_webhook_goes_first(case, fresh_ca):
 
     ran = succeeds(case.upgrade())
     assert "rollout restart deployment/controller" in ran.words
+    assert len(ran.report["run"]["repairs"]) == 1
     assert own.answers()
     assert identity(case, own)[0] == "guard:2"
     assert case.get(o.widget(case.group))["spec"] == {"size": 9}
@@ -54,10 +55,15 @@ def test_a_new_ca_alone_gets_new_pods(case):
     own = OwnWebhook(case)
     own.install(fresh_ca=True)
     before = identity(case, own)
-    case.upgrade_to(*own.templates(fresh_ca=True), o.hook(o.widget(case.group), "post-upgrade"))
+    hook, crd = (
+        o.hook(o.widget(case.group), "post-upgrade"),
+        o.crd(case.group, colour={"type": "string"}),
+    )
+    case.upgrade_to(*own.templates(fresh_ca=True), hook, crds=[crd])
     with case.writing_nothing():
         assert "leadline upgrade" in case.upgrade(command="fix").report["run"]["summary"]
-    succeeds(case.upgrade())
+    ran = succeeds(case.upgrade())
+    assert ("--allow stale-crd" in ran.out, "--post-renderer" in ran.out) == (True, False)
     assert own.answers()
     assert identity(case, own) != before
 

@@ -1,4 +1,4 @@
-"""The last part of `leadline upgrade`: run Helm, verify, and put things back if it failed."""
+"""The last part of `leadline upgrade`: run Helm, and verify."""
 
 from typing import NamedTuple
 
@@ -10,15 +10,14 @@ from leadline.helm.binary import error_of
 from leadline.model.errors import LeadlineError
 from leadline.model.release import Release
 from leadline.model.report import Finding
-from leadline.repair.changes import changes, is_same
+from leadline.repair.changes import changes
 from leadline.repair.helm_run import run_helm
 from leadline.repair.journal import HelmEnded, HelmStarted, Seen
-from leadline.repair.restore import obstacle, restore
 from leadline.repair.writer import Writer
 from leadline.rules.common import timeline
 
 
-class Deployed(NamedTuple):
+class Outcome(NamedTuple):
     succeeded: bool
     summary: str
     findings: tuple[Finding, ...] = ()
@@ -26,7 +25,7 @@ class Deployed(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def deploy(session: Session, writer: Writer, examined: Examined) -> Deployed:
+def deploy(session: Session, writer: Writer, examined: Examined) -> Outcome:
     intent, shadow, journal = session.intent, session.shadow, writer.journal
     before, current = examined.evidence.history.last, examined.evidence.history.current
     revision = before.revision if before else 0
@@ -43,7 +42,10 @@ def deploy(session: Session, writer: Writer, examined: Examined) -> Deployed:
     last = session.history(writer.client.cluster, shadow.real).last
     journal.add(HelmEnded(last.revision if last else 0))
     for change in changes(journal):
-        journal.add(Seen(change.ref, writer.client.get(change.ref)))
+        now = writer.client.get(change.ref)
+        # Someone's edit while Helm ran is not this run's to take back.
+        if not change.was_edited(now):
+            journal.add(Seen(change.ref, now))
 
     if finished.code:
         try:
@@ -51,36 +53,16 @@ def deploy(session: Session, writer: Writer, examined: Examined) -> Deployed:
         except LeadlineError as unusual:
             error = str(unusual)
         state = f"revision {last.revision} is {last.status}" if last else "there is no release"
-        return Deployed(False, f"Helm failed, and {state}", witness.findings(error))
+        return Outcome(False, f"Helm failed, and {state}", witness.findings(error))
     return _verified(writer, examined, last, revision)
 
 
-def _verified(writer: Writer, examined: Examined, last: Release | None, before: int) -> Deployed:
+def _verified(writer: Writer, examined: Examined, last: Release | None, before: int) -> Outcome:
     if last is None or last.revision <= before or last.status != "deployed":
-        return Deployed(False, "Helm reported success, but no new revision is deployed")
+        return Outcome(False, "Helm reported success, but no new revision is deployed")
     rendered = timeline.rendered(examined.evidence)
     for change in changes(writer.journal):
-        if change.after is None and change.ref.identity in rendered and change.ref.kind != "Job":
-            return Deployed(False, f"Helm reported success, but {change.ref} is missing")
-    return Deployed(True, f"revision {last.revision} is deployed")
-
-
-def put_back(writer: Writer) -> list[str]:
-    """Restores a staged webhook, and whatever has been removed. Other repairs are harmless."""
-    notes, wanted = [], []
-    for change in changes(writer.journal):
-        current = writer.expected[change.ref.identity] = writer.client.get(change.ref)
-        # An object that was adopted is deleted when --atomic rolls back.
-        lost = change.before is not None and current is None
-        if not (change.staged or change.removed or lost):
-            continue
-        if not change.is_ours(current):
-            notes.append(f"{change.ref} is not put back, as someone else has changed it.")
-        elif why := obstacle(writer.client, change, current):
-            notes.append(why)
-        elif change.staged or not is_same(current, change.before):
-            wanted.append(change)
-    if failures := restore(writer, wanted):
-        return notes + failures
-    names = ", ".join(str(change.ref) for change in wanted)
-    return notes + [f"Put back as before the run: {names}."] * bool(wanted)
+        ref = change.ref
+        if ref.identity in rendered and ref.kind != "Job" and writer.client.get(ref) is None:
+            return Outcome(False, f"Helm reported success, but {ref} is missing")
+    return Outcome(True, f"revision {last.revision} is deployed")

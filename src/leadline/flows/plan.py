@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from leadline.flows.judging import Found
 from leadline.model.errors import LeadlineError
@@ -12,6 +11,7 @@ from leadline.model.report import Repair
 from leadline.model.steps import Delete, Staging, Step
 from leadline.repair.writer import describe
 from leadline.rules import all_rules
+from leadline.rules.common.problem import counted
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,10 @@ def _spellings(found: Found) -> set[str]:
     return {f"{kind}/{name}", f"{short.get(kind, kind)}/{name}"}
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True)
+class Plan:
+    permits: Permits
+    runs_helm: bool
     repairs: list[Repair]
     steps: list[Step]
     stagings: list[Staging]
@@ -60,32 +63,45 @@ class Plan(NamedTuple):
         return [repair for repair in self.repairs if repair.needs]
 
     @property
-    def all_steps(self) -> list[Step]:
-        return self.steps + [step for staging in self.stagings for step in staging.steps]
-
-    @property
     def pins(self) -> list[Json]:
         return [pin for staging in self.stagings for pin in staging.pins]
 
+    def is_staged(self, step: Step) -> bool:
+        return any(step in staging.steps for staging in self.stagings)
+
+    @property
+    def summary(self) -> str:
+        if flags := [repair.needs for repair in self.lacking if repair.needs != "manual"]:
+            wanted = f"this needs {' '.join(dict.fromkeys(map(str, flags)))}"
+            return wanted + ", and a fix by hand" * (len(flags) < len(self.lacking))
+        if self.lacking:
+            return f"{counted(len(self.lacking), 'finding')} can only be fixed by hand"
+        return counted(len(self.steps), "repair step") + ", then helm upgrade" * self.runs_helm
+
 
 def make_plan(findings: list[Found], permits: Permits, runs_helm: bool) -> Plan:
-    plan = Plan([], [], [])
+    plan = Plan(permits, runs_helm, [], [], [])
+    steps = (step for found in findings for step in found.problem.fix.steps)
+    deleted = {step.ref.identity for step in steps if isinstance(step, Delete)}
     for found in findings:
-        fix = found.problem.fix
+        fix, subject = found.problem.fix, found.problem.subject
+        staged = fix.staging.steps if fix.staging else ()
         needs = _needs(found, permits, runs_helm)
+        if any(step.ref.identity in deleted for step in staged):
+            needs = "manual"  # An object that must be recreated cannot go ahead of Helm.
         loses = found.rule.name == "deletes-data"
         required = found.blocks or (permits.warnings_count and found.problem.severity == "warning")
-        if needs and not (required or loses):
+        if (needs and not (required or loses)) or fix.staging in plan.stagings:
             continue
-        new = [step for step in fix.steps if step not in plan.steps]
-        plan.steps.extend(new)
-        if fix.staging and fix.staging not in plan.stagings:
+        if fix.staging:
             plan.stagings.append(fix.staging)
-            new += fix.staging.steps
+            subject = staged[-1].ref  # The webhook's workload, for all that must pass it.
+        new = [step for step in fix.steps + staged if step not in plan.steps]
+        plan.steps.extend(new)
         plan.repairs.append(
             Repair(
                 rule=found.rule.name,
-                subject=found.problem.subject,
+                subject=subject,
                 safety=fix.safety,
                 summary="Let Helm delete it, with its data." if loses else fix.summary,
                 steps=tuple(map(describe, new)),
@@ -93,7 +109,7 @@ def make_plan(findings: list[Found], permits: Permits, runs_helm: bool) -> Plan:
             )
         )
     # What is deleted is missing until Helm creates it, so deletions wait for everything else.
-    plan.steps.sort(key=lambda step: isinstance(step, Delete))
+    plan.steps.sort(key=lambda step: (isinstance(step, Delete), plan.is_staged(step)))
     return plan
 
 

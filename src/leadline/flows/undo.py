@@ -5,7 +5,8 @@ from pathlib import Path
 
 from msgspec import structs
 
-from leadline.flows.repairing import writing
+from leadline.flows.redaction import Masks
+from leadline.flows.repairing import cause_of, writing
 from leadline.helm.storage import storage_kind
 from leadline.kube import kubeconfig
 from leadline.kube.cluster import Cluster
@@ -13,16 +14,17 @@ from leadline.kube.discovery import discover, server_version
 from leadline.kube.transport import Transport
 from leadline.model import record
 from leadline.model.connection import ConnectionFlags
-from leadline.model.errors import ClusterUnreachable, LeadlineError
+from leadline.model.errors import LeadlineError
 from leadline.model.intent import Intent
-from leadline.model.objects import Identity, Json
+from leadline.model.objects import Identity, Json, Ref, dig
 from leadline.model.progress import Progress, quiet
+from leadline.model.release import PENDING
 from leadline.model.report import ClusterName, PastRun, Repair, Report, Run, RunOutcome
 from leadline.repair.changes import Change, changes, helm_runs, substance, uid
-from leadline.repair.client import Client, RepairError
+from leadline.repair.client import Client
 from leadline.repair.journal import Ended, HelmStarted, Journal, folder_for, headers
 from leadline.repair.restore import differs, obstacle, restore
-from leadline.rules.common import commands
+from leadline.rules.common import commands, crd_fixes
 from leadline.rules.common.problem import counted
 from leadline.rules.health.common.trouble import Aim
 
@@ -30,7 +32,7 @@ _TIMEOUT = 300.0
 
 
 def runs(folder: str | None) -> Report:
-    journals = [Journal.read(path) for _, path in headers(folder_for(folder))]
+    journals = filter(None, (Journal.read_if_sound(p) for _, p in headers(folder_for(folder))))
     past = (
         PastRun(
             id=j.header.run,
@@ -103,14 +105,14 @@ def undo(
                 failures = restore(writer, wanted)
                 if not failures:
                     journal.add(Ended("undone"))
-        except (RepairError, ClusterUnreachable) as error:
-            failures = [str(error)]
+        except (Exception, KeyboardInterrupt) as error:
+            failures = [cause_of(error)]
         if failures:
-            return ending(
-                "failed" if len(journal.entries) > already else "refused",
-                " ".join(failures),
-                **plan,
-            )
+            objects = [obj for c in wanted for obj in (c.before, c.after) if obj]
+            why = Masks(objects, [], set()).clean(" ".join(failures))
+            if len(journal.entries) == already:
+                return ending("refused", f"nothing was written; {why}", **plan)
+            return ending("failed", why, **plan)
         return ending("succeeded", f"{counted(len(wanted), 'object')} put back", **plan)
 
 
@@ -136,16 +138,15 @@ def _sort(
 ) -> tuple[list[Change], list[str], list[str]]:
     """What is to be put back, what has changed since, and what cannot be reversed."""
     wanted, changed, notes = [], [], []
-    ran = helm_runs(journal)
     for change in changes(journal):
         now = current[change.ref.identity]
         if not (differs(change, now) or change.staged):
             continue
-        if record.is_record(change.ref) and ran and ran[0] != ran[1]:
+        if record.is_record(change.ref) and _is_built_on(client, journal, change):
             notes.append(
                 f"{change.ref} is not put back, as Helm has built on it. The journal has it."
             )
-        elif why := obstacle(client, change, now):
+        elif why := obstacle(client, change, now) or _pruned(client, change, now):
             notes.append(why)
         elif change.is_ours(now) or not differs(change, now):
             wanted.append(change)
@@ -155,6 +156,27 @@ def _sort(
     if not any(differs(change, current[change.ref.identity]) for change in wanted):
         wanted = []
     return wanted, changed, notes
+
+
+def _is_built_on(client: Client, journal: Journal, change: Change) -> bool:
+    """Whether Helm has made a revision since a record was repaired, in this run or after it."""
+    ran = helm_runs(journal)
+    if ran and ran[0] != ran[1]:
+        return True
+    stem, _, revision = change.ref.name.rpartition(".v")
+    successor = structs.replace(change.ref, name=f"{stem}.v{int(revision) + 1}")
+    was_last = dig(change.before, "metadata", "labels", "status") in PENDING
+    return was_last and client.get(successor) is not None
+
+
+def _pruned(client: Client, change: Change, now: Json | None) -> str:
+    """Why an updated CRD must stay: the server prunes the fields that the older one lacks."""
+    if not (change.ref.is_crd and change.before and now):
+        return ""
+    kinds = crd_fixes.stored_first(change.before)[:1]
+    lists = (client.list(Ref(kind.api_version, kind.kind, "", "")) for kind in kinds)
+    harm = "".join(crd_fixes.pruned(found, change.before) for found in lists)
+    return harm and f"{change.ref} stays. {harm}"
 
 
 def _repair(change: Change, now: Json | None) -> Repair:

@@ -12,6 +12,7 @@ from leadline.helm.binary import error_of
 from leadline.helm.chart import read_chart
 from leadline.model.intent import Flag, Intent, Version
 from leadline.model.objects import entries
+from leadline.model.steps import Reflagged
 from leadline.tools.process import run
 
 _PULL_FLAGS = (
@@ -29,11 +30,13 @@ class Inputs(Struct, frozen=True, kw_only=True):
     pulled: bool
     error: str
     """Why the chart could not be fetched."""
+    own_flags: Reflagged = Reflagged()
+    """What leadline itself changes for Helm. Printed commands do not show it."""
 
     def flags(self, intent: Intent) -> list[Flag]:
         """The intent's flags, pointed at the copies."""
         flags = []
-        for flag in intent.flags:
+        for flag in intent.reflagged(self.own_flags.add, self.own_flags.drop).flags:
             for pipe in self.copies.keys() & _files(flag):
                 flag = Flag(flag.name, (flag.value or "").replace(pipe, self.copies[pipe]))
             if not (self.pulled and flag.name == "repo"):

@@ -6,6 +6,7 @@ from leadline.model.objects import Json, entries, mapping, merged
 
 HELM = "helm"
 LEADLINE = "leadline"
+CONTROLLERS = "kube-controller-manager"
 
 
 def _segment(key: str) -> str:

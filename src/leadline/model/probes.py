@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from leadline.model.objects import Ref
-from leadline.model.steps import Reflagged, ServerVersion
+from leadline.model.steps import Delete, Reflagged, ServerVersion
 
 
 class Get(Struct, frozen=True):
@@ -37,7 +37,7 @@ class Access(Struct, frozen=True):
 class RenderAgain(Struct, frozen=True):
     """The manifest's objects from a second render, or Helm's error."""
 
-    assuming: Reflagged | ServerVersion | None = None
+    assuming: Delete | Reflagged | ServerVersion | None = None
 
 
 Probe = Get | ListOf | TryCreate | Access | RenderAgain

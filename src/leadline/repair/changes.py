@@ -44,7 +44,9 @@ class Change:
 
     def is_ours(self, current: Json | None) -> bool:
         """Whether the object is in a state that this run can have left it in."""
-        if is_same(current, self.after) or (self.helm_in_doubt and self._only_helm_wrote(current)):
+        if is_same(current, self.after):
+            return True
+        if self.helm_in_doubt and not self._other_writers(current):
             return True
         match self.in_doubt:
             case Intended("delete"):
@@ -56,10 +58,15 @@ class Change:
                 return uid(current) == uid(self.after) and arrived
         return False
 
-    def _only_helm_wrote(self, current: Json | None) -> bool:
+    def was_edited(self, current: Json | None) -> bool:
+        """Whether someone wrote to it who is not a controller that has always done so."""
+        regulars = {name for name in _managers(self.before) if not name.startswith("kubectl")}
+        return bool(self._other_writers(current) - regulars)
+
+    def _other_writers(self, current: Json | None) -> set[str]:
         then, now = _managers(self.after), _managers(current)
-        others = now.keys() - {managed.HELM, "kube-controller-manager"}
-        return all(then.get(manager) == now[manager] for manager in others)
+        others = now.keys() - {managed.HELM, managed.LEADLINE, managed.CONTROLLERS}
+        return {manager for manager in others if then.get(manager) != now[manager]}
 
 
 def _managers(obj: Json | None) -> dict[str, object]:
@@ -99,7 +106,8 @@ def helm_runs(journal: Journal) -> tuple[int, int | None] | None:
 
 def has_changed_anything(journal: Journal) -> bool:
     ran = helm_runs(journal)
-    return bool(ran and ran[0] != ran[1]) or any(
+    # An upgrade writes its record first. An install creates CRDs before, and --atomic purges it.
+    return bool(ran and (ran[0] != ran[1] or not ran[0])) or any(
         change.in_doubt or dig(change.before, *_VERSION) != dig(change.after, *_VERSION)
         for change in changes(journal)
     )

@@ -1,5 +1,6 @@
 """Fresh reads and real writes of single objects."""
 
+import re
 import time
 from collections.abc import Callable
 
@@ -9,15 +10,14 @@ from leadline.kube.cluster import Cluster, read_list
 from leadline.kube.discovery import discover
 from leadline.kube.transport import Transport
 from leadline.model import managed
-from leadline.model.errors import LeadlineError
 from leadline.model.http import JSON, MERGE_PATCH, Answer, Request, target
 from leadline.model.kinds import Discovery
 from leadline.model.objects import Json, Ref, dig, namespace_ref
+from leadline.repair.errors import RepairError
 from leadline.repair.journal import ClusterId
 
-
-class RepairError(LeadlineError):
-    """A step could not be carried out."""
+# A want of permission, or a policy. Any other refusal may be cured by an earlier step.
+_FORBIDS = re.compile(r"cannot \w+ resource|denied (the )?request")
 
 
 class Client:
@@ -55,11 +55,20 @@ class Client:
         return read_list(self.cluster, self.path(collection, collection=True))
 
     def send(self, method: str, ref: Ref, body: Json) -> Answer:
+        return self._transport.send(self._request(method, ref, body)).decoded()
+
+    def refusal(self, method: str, ref: Ref, body: Json) -> str:
+        """Why this account may not send a write, by a dry run; empty if nothing says so."""
+        if self.discovery.nearest(ref) is None:
+            return ""
+        answer = self.cluster.dry_run(self._request(method, ref, body))
+        return answer.message if not answer.ok and _FORBIDS.search(answer.message) else ""
+
+    def _request(self, method: str, ref: Ref, body: Json) -> Request:
         query = {} if method == "DELETE" else {"fieldManager": managed.LEADLINE}
         where = target(self.path(ref, collection=method == "POST"), query)
         content_type = MERGE_PATCH if method == "PATCH" else JSON
-        request = Request(method, where, msgspec.json.encode(body), content_type)
-        return self._transport.send(request).decoded()
+        return Request(method, where, msgspec.json.encode(body), content_type)
 
 
 def wait_for(condition: Callable[[], bool], what: str, timeout: float) -> None:

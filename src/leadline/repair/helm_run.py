@@ -6,7 +6,9 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import IO
 
 from leadline.repair.journal import Journal
@@ -42,10 +44,6 @@ def run_helm(
         outputs = [_Tail(errors), _Tail(printed)]
         try:
             _follow(helm, outputs)
-        except KeyboardInterrupt:
-            # On a signal Helm marks its revision failed. Killed, it would leave it pending.
-            helm.send_signal(signal.SIGTERM)
-            _follow(helm, outputs)
         finally:
             ended.set()
         watcher.join()
@@ -67,17 +65,20 @@ class _Tail:
     def pass_on(self) -> None:
         while new := os.pread(self._descriptor, 1 << 20, len(self.seen)):
             self.seen += new
-            sys.stderr.write(new.decode(errors="replace"))
-            sys.stderr.flush()
+            with suppress(OSError):  # A closed terminal is no reason to abandon Helm.
+                sys.stderr.write(new.decode(errors="replace"))
+                sys.stderr.flush()
 
 
 def _follow(helm: "subprocess.Popen[bytes]", outputs: list[_Tail]) -> None:
-    while True:
+    """Until Helm has ended, however often Ctrl-C is pressed: nothing is put back under it."""
+    ended = False
+    while not ended:
         try:
-            helm.wait(0.05)
-        except subprocess.TimeoutExpired:
-            continue
-        finally:
+            time.sleep(0.05)
+            ended = helm.poll() is not None
             for output in outputs:
                 output.pass_on()
-        return
+        except KeyboardInterrupt:
+            # On a signal Helm marks its revision failed. Killed, it would leave it pending.
+            helm.send_signal(signal.SIGTERM)

@@ -8,6 +8,7 @@ import fcntl
 import os
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO, Literal
@@ -19,6 +20,7 @@ from msgspec import Struct
 from leadline.model.errors import LeadlineError
 from leadline.model.objects import Json, Ref
 from leadline.model.report import ReleaseName
+from leadline.repair.errors import RepairError
 
 FORMAT = 1
 NOTICE = "This journal holds whole objects, Secrets included. Keep it private."
@@ -138,6 +140,14 @@ class Journal:
                     raise LeadlineError(f"journal {path} is damaged at line {number}") from None
         return cls(path, header, entries)
 
+    @classmethod
+    def read_if_sound(cls, path: Path) -> "Journal | None":
+        """For a search, which one damaged file must not stop."""
+        try:
+            return cls.read(path)
+        except LeadlineError:
+            return None
+
     def hold(self) -> bool:
         """Takes the run over, unless a living process has it."""
         if self._file:
@@ -153,7 +163,8 @@ class Journal:
 
     def close(self) -> None:
         if self._file:
-            self._file.close()
+            with suppress(OSError):  # What is still buffered has been reported by `add`.
+                self._file.close()
             self._file = None
 
     def fileno(self) -> int:
@@ -161,7 +172,10 @@ class Journal:
         return self._file.fileno()
 
     def add(self, entry: Entry) -> None:
-        self._write(entry)
+        try:
+            self._write(entry)
+        except OSError as error:
+            raise RepairError(f"cannot write to {self.path}: {error.strerror}") from error
         self.entries.append(entry)
 
     def _write(self, line: Header | Entry) -> None:
@@ -209,7 +223,7 @@ def headers(folder: Path) -> list[tuple[Header, Path]]:
     for path in folder.glob("*.jsonl"):
         try:
             found.append((_open(path)[0], path))
-        except LeadlineError:
+        except (LeadlineError, OSError):
             continue
     return sorted(found, key=lambda pair: pair[0].started, reverse=True)
 

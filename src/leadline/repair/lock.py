@@ -16,7 +16,8 @@ from typing import Self
 from leadline.model.errors import LeadlineError
 from leadline.model.http import Answer
 from leadline.model.objects import Json, Ref, dig, mapping
-from leadline.repair.client import Client, RepairError
+from leadline.repair.client import Client
+from leadline.repair.errors import RepairError
 from leadline.repair.journal import Journal, is_held
 
 HEARTBEAT = 5.0

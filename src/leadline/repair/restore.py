@@ -2,16 +2,16 @@
 
 from datetime import UTC, datetime
 
+from leadline.model import fields, managed, record
 from leadline.model.bundles import bundles, widened
-from leadline.model.kinds import crd_kinds
+from leadline.model.kinds import crd_kinds, crd_versions
 from leadline.model.objects import Json, Ref, dig, entries, mapping, merge_patch, merged
 from leadline.model.pods import restart, template_of
 from leadline.model.steps import AwaitRollout, Create, Delete, Patch
-from leadline.repair.changes import Change, substance, uid
-from leadline.repair.client import Client, RepairError
+from leadline.repair.changes import Change, changes, is_same, substance, uid
+from leadline.repair.client import Client
+from leadline.repair.errors import RepairError
 from leadline.repair.writer import Writer
-
-_CONTROLLERS = "kube-controller-manager"
 
 
 def obstacle(client: Client, change: Change, current: Json | None) -> str:
@@ -22,22 +22,22 @@ def obstacle(client: Client, change: Change, current: Json | None) -> str:
         return f"{ref} is not put back, as it would run again. The journal has it."
     if replaced and ref.is_a("", "PersistentVolumeClaim", "PersistentVolume", "Namespace"):
         return f"{ref} is not put back, as its contents cannot be. The journal has it."
+    if dig(current, "metadata", "deletionTimestamp"):
+        return f"{ref} is still being deleted. Once it has gone, undo the run to put it back."
     if replaced and current and _takes_its_claims_along(change, current):
         return f"{ref} is not put back, as its retention policy would delete its PVCs."
     if ref.is_crd and current and (before is None or replaced):
         served = [Ref(kind.api_version, kind.kind, "", "") for kind in crd_kinds(current)[:1]]
         if not all((found := client.list(kind)).ok and not found.items for kind in served):
             return f"{ref} stays, as deleting it would delete its objects."
-    if ref.is_crd and current and before and _versions(current) - _versions(before):
-        stored = set(dig(current, "status", "storedVersions") or ()) - _versions(before)
-        return f"{ref} stays, as objects may be stored in {', '.join(stored)} by now." * bool(
-            stored
-        )
+    stored = set(dig(current, "status", "storedVersions") or ()) - _versions(before)
+    if ref.is_crd and before and stored:
+        return f"{ref} stays, as objects may be stored in {', '.join(sorted(stored))} by now."
     return ""
 
 
-def _versions(crd: Json) -> set[str]:
-    return {version["name"] for version in entries(crd, "spec", "versions")}
+def _versions(crd: Json | None) -> set[str]:
+    return {version["name"] for version in crd_versions(crd or {})}
 
 
 def _keeps_its_pods(change: Change, current: Json) -> bool:
@@ -52,15 +52,43 @@ def _takes_its_claims_along(change: Change, current: Json) -> bool:
     return policy == "Delete" and not _keeps_its_pods(change, current)
 
 
-def restore(writer: Writer, changes: list[Change]) -> list[str]:
+def put_back(writer: Writer) -> list[str]:
+    """After a failure: restores a staged webhook, and whatever has been removed.
+
+    Other repairs are harmless. Returns notes for the report.
+    """
+    notes, wanted, torn = [], [], False
+    for change in changes(writer.journal):
+        current = writer.expected[change.ref.identity] = writer.client.get(change.ref)
+        # An object that was adopted is deleted when --atomic rolls back. Records are only pruned.
+        lost = change.before is not None and current is None and not record.is_record(change.ref)
+        if not (change.staged or change.removed or lost):
+            continue
+        if not change.is_ours(current):
+            notes.append(f"{change.ref} is not put back, as someone else has changed it.")
+            torn |= change.staged
+        elif why := obstacle(writer.client, change, current):
+            notes.append(why)
+        elif change.staged or not is_same(current, change.before):
+            wanted.append(change)
+    if torn:
+        notes.append("Nor is the rest of its webhook, whose certificate and bundles must agree.")
+        wanted = [change for change in wanted if not change.staged]
+    if failures := restore(writer, wanted):
+        return notes + failures
+    names = ", ".join(str(change.ref) for change in wanted)
+    return notes + [f"Put back as before the run: {names}."] * bool(wanted)
+
+
+def restore(writer: Writer, wanted: list[Change]) -> list[str]:
     """Returns what could not be put back. One failure does not stop the others.
 
     `writer.expected` must hold each object as it is now. A staged webhook goes back as it came: its
     bundles trust both CAs until the old Pods are back.
     """
-    trusting = [c for c in changes if c.staged and any(bundles(c.before))]
-    workloads = [c for c in changes if c.staged and c.ref.group == "apps"]
-    others = [c for c in reversed(changes) if c not in trusting + workloads]
+    trusting = [c for c in wanted if c.staged and any(bundles(c.before))]
+    workloads = [c for c in wanted if c.staged and c.ref.group == "apps"]
+    others = [c for c in reversed(wanted) if c not in trusting + workloads]
     # Pods that started with another certificate keep it until they are replaced.
     rekeyed = any(c.staged and c.ref.kind == "Secret" for c in others)
     failures = []
@@ -114,16 +142,19 @@ def _revert(writer: Writer, change: Change) -> None:
         patch = merge_patch(substance(current), substance(before))
         owners = {"managedFields": entries(before, "metadata", "managedFields") or [{}]}
         writer.carry_out(Patch(ref, {**patch, "metadata": mapping(patch, "metadata") | owners}))
-    else:
-        if current:
-            writer.carry_out(Delete(ref, orphan=_keeps_its_pods(change, current)))
-        if before:
-            writer.carry_out(Create(ref, merged(before, {"metadata": {"selfLink": None}})))
+        return
+    original = before and merged(before, {"metadata": {"selfLink": None}})
+    if current:
+        if original and (why := writer.client.refusal("POST", ref, fields.content(original))):
+            raise RepairError(why)
+        writer.carry_out(Delete(ref, orphan=_keeps_its_pods(change, current)))
+    if original:
+        writer.carry_out(Create(ref, original))
 
 
 def _ownership(obj: Json) -> list[tuple[object, ...]]:
     return [
         (entry.get("manager"), entry.get("fieldsV1"))
         for entry in entries(obj, "metadata", "managedFields")
-        if entry.get("subresource") != "status" and entry.get("manager") != _CONTROLLERS
+        if entry.get("subresource") != "status" and entry.get("manager") != managed.CONTROLLERS
     ]

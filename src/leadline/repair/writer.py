@@ -11,10 +11,12 @@ from leadline.model.pods import containers
 from leadline.model.progress import Progress
 from leadline.model.steps import AwaitRollout, Create, Delete, EditRecord, Patch, Step
 from leadline.repair.changes import is_same, uid
-from leadline.repair.client import Client, RepairError, wait_for
+from leadline.repair.client import Client, wait_for
+from leadline.repair.errors import RepairError
 from leadline.repair.journal import Intended, Journal, Logs, Seen
 
 _NEVER_DELETED = ("PersistentVolumeClaim", "PersistentVolume", "Namespace")
+_ATTEMPTS = 5
 _LOG_BYTES = 10 * 1024 * 1024
 
 
@@ -63,7 +65,7 @@ class Writer:
         self, verb: Literal["create", "patch", "delete"], ref: Ref, body: Json, staged: bool = False
     ) -> tuple[Json | None, Json]:
         """The object before, and the server's answer."""
-        for _ in range(5):
+        for _ in range(_ATTEMPTS):
             self.confirm_lock()
             before = self.as_planned(ref)
             self.journal.add(
@@ -112,12 +114,17 @@ class Writer:
 
     def _disown(self, ref: Ref, obj: Json, owners: list[Json]) -> Json:
         """Leaves leadline the manager of nothing, or Helm's next apply would conflict with it."""
-        if any(
-            e.get("manager") == managed.LEADLINE for e in entries(obj, "metadata", "managedFields")
-        ):
-            others = [entry for entry in owners if entry.get("manager") != managed.LEADLINE]
-            metadata = {"uid": uid(obj), "managedFields": others or [{}]}
-            self.client.send("PATCH", ref, {"metadata": metadata})
+        others = [entry for entry in owners if entry.get("manager") != managed.LEADLINE]
+        body = {"metadata": {"managedFields": others or [{}]}}
+        managers = [entry.get("manager") for entry in entries(obj, "metadata", "managedFields")]
+        current: Json | None = obj
+        for _ in range(_ATTEMPTS if managed.LEADLINE in managers else 0):
+            answer = self._send("patch", ref, body, current)
+            if answer.status != 409:
+                return answer.value or obj  # A mutating webhook may have changed it again.
+            # A conflict is usually a controller that has just updated the status.
+            if not is_same(current := self.client.get(ref), obj):
+                break
         return obj
 
     def _delete(self, ref: Ref, orphan: bool) -> None:

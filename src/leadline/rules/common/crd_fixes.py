@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from msgspec import structs
+
 from leadline.model.evidence import Evidence
-from leadline.model.kinds import crd_kinds, crd_versions
+from leadline.model.http import Answer
+from leadline.model.kinds import Kind, crd_kinds, crd_versions
 from leadline.model.objects import Json, Ref, dig, mapping
 from leadline.model.probes import ListOf
 from leadline.model.release import Document
@@ -41,7 +44,7 @@ def update(e: Evidence, crd: Document, live: Json) -> Fix:
             past=(patch,),
         )
     if harm := _harm(e, crd, live):
-        advice = f"{harm} The cluster's CRD may be the newer one; compare them before you apply it."
+        advice = f"{harm} Compare the chart's CRD with the cluster's, which may be the newer one."
         return manual(advice, commands.backup(e, crd.ref), commands.show(e, "crds"), past=(patch,))
     return Fix(
         "disruptive",
@@ -53,17 +56,29 @@ def update(e: Evidence, crd: Document, live: Json) -> Fix:
 
 
 def _harm(e: Evidence, crd: Document, live: Json) -> str:
-    """What existing objects would lose: the server prunes whatever a schema does not have."""
-    storage = [version["name"] for version in crd_versions(live) if version.get("storage")]
-    kinds = sorted(crd_kinds(live), key=lambda kind: kind.api_version.split("/")[1] not in storage)
-    if not kinds:
-        return ""
-    existing = e.ask(ListOf(kinds[0].api_version, kinds[0].kind))
+    wanted, present = (dig(c, "spec", "conversion", "strategy") for c in (crd.body, live))
+    if wanted == "Webhook" != present:
+        return "The chart's CRD needs a conversion webhook, which the cluster's does not have."
+    lists = (e.ask(ListOf(kind.api_version, kind.kind)) for kind in stored_first(live)[:1])
+    return "".join(pruned(found, crd.body, converts=present == "Webhook") for found in lists)
+
+
+def stored_first(crd: Json) -> list[Kind]:
+    storage = [version.get("name") for version in crd_versions(crd) if version.get("storage")]
+    return sorted(crd_kinds(crd), key=lambda kind: kind.api_version.split("/")[1] not in storage)
+
+
+def pruned(existing: Answer, crd: Json, converts: bool = False) -> str:
+    """What objects would lose under this CRD: the server prunes whatever a schema does not have."""
     if not existing.known:
         return "Its objects cannot be listed, so there is no telling what they would lose."
+    # With no webhook to convert it, an object goes into the storage version as it is.
+    storage = [] if converts else [kind.api_version for kind in stored_first(crd)[:1]]
     for obj in existing.items:
-        if lost := schemas.unknown_fields(obj, crd.body, Ref.of(obj)):
-            return f"With the chart's CRD, {Ref.of(obj)} would lose {listed(lost)}."
+        ref = Ref.of(obj)
+        for version in (ref.api_version, *storage):
+            if lost := schemas.unknown_fields(obj, crd, structs.replace(ref, api_version=version)):
+                return f"{ref} would lose {listed(lost)}."
     return ""
 
 
@@ -81,8 +96,9 @@ def _shape(crd: Json) -> Json:
 
 
 def _fields(schema: Json) -> Any:
-    below = {key: _fields(inner) for key, inner in mapping(schema, "properties").items()}
-    items = _fields(schema["items"]) if isinstance(schema.get("items"), dict) else None
+    properties = mapping(schema, "properties")
+    below = {key: _fields(mapping(properties, key)) for key in properties}
+    items = _fields(schema["items"]) if mapping(schema, "items") else None
     return dig(schema, "type"), dig(schema, "enum"), below, items
 
 

@@ -8,10 +8,11 @@ from leadline.model.fields import Difference
 from leadline.model.kinds import is_built_in
 from leadline.model.objects import Json, Ref, dig, entries, mapping
 from leadline.model.pods import template_of
+from leadline.model.probes import RenderAgain
 from leadline.model.steps import Delete
 from leadline.model.transcript import Write
 from leadline.rules.common import commands, schemas, timeline, workloads
-from leadline.rules.common.problem import Fix, manual
+from leadline.rules.common.problem import Fix, listed, manual
 from leadline.rules.common.quantities import quantity
 from leadline.rules.common.selectors import labels_of, selects
 
@@ -102,6 +103,10 @@ def replacement(e: Evidence, write: Write) -> Fix:
     if workloads.is_running(live) and ref.kind == "Job":
         wait = commands.kubectl_on(e, "wait", ref, "--for=condition=complete")
         return manual("The Job is still running. Let it finish, then check again.", wait)
+    if ref.kind in ("Secret", "ConfigMap") and (gone := _lost_keys(e, write)):
+        return manual(f"{pin}. Recreating it would lose the value of {listed(gone)}.", *inspect)
+    size, new_size = (workloads.replicas(e, ref, body) for body in (live, write.desired))
+    shrinks = ref.kind in ("Deployment", "StatefulSet") and new_size < size
     orphan, effect = False, _DOWNTIME.get(ref.kind, "It is missing until then.")
     if ref.kind == "StatefulSet":
         old, new = (_claims(body) for body in (live, write.desired))
@@ -109,6 +114,10 @@ def replacement(e: Evidence, write: Write) -> Fix:
         if old - new:
             lost = ", ".join(sorted(old - new))
             return manual(f"{pin}. New Pods would start without the data in {lost}.", *inspect)
+        scaling = dig(write.desired, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled")
+        if shrinks and scaling == "Delete":
+            why = f"It would come back with {new_size} of its {size} replicas"
+            return manual(f"{pin}. {why}, and delete the PVCs of the others.", *inspect)
         selector = mapping(write.desired, "spec", "selector")
         orphan = old == new and selects(selector, labels_of(template_of(ref, live)))
         if orphan:
@@ -117,6 +126,8 @@ def replacement(e: Evidence, write: Write) -> Fix:
             return manual(f"{pin}. Its retention policy would delete its PVCs with it.", *inspect)
         else:
             effect = "Its Pods stop until then, as the new one cannot adopt them. Its PVCs stay."
+    if shrinks:
+        effect += f" It comes back with {new_size} of its {size} replicas."
     return Fix(
         "disruptive",
         f"Delete it, so that the upgrade creates it anew. {effect}",
@@ -126,6 +137,25 @@ def replacement(e: Evidence, write: Write) -> Fix:
         ),
         steps=(Delete(ref, orphan),),
     )
+
+
+def _lost_keys(e: Evidence, write: Write) -> list[str]:
+    """Values that only the live object has: someone added them, or the chart looks them up."""
+
+    def data(obj: Json | None) -> Json:
+        return mapping(fields.as_stored(obj or {}), "data")
+
+    ref, old = write.ref, timeline.previous(e).get(write.ref.identity)
+    live, desired, previous = (
+        data(write.before),
+        data(write.desired),
+        data(old.body if old else None),
+    )
+    renders = e.ask(RenderAgain(Delete(ref))).items
+    same = (obj for obj in renders if (obj.get("kind"), Ref.of(obj).name) == (ref.kind, ref.name))
+    anew = data(next(same, None))
+    added = live.keys() - desired.keys() - previous.keys()
+    return sorted(added | {key for key in live if live[key] == desired.get(key) != anew.get(key)})
 
 
 def _claims(statefulset: Json | None) -> set[str]:

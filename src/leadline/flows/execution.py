@@ -1,0 +1,135 @@
+"""Carries out a plan that has consent: repair, check again, run Helm, put back if that fails."""
+
+import time
+from contextlib import suppress
+
+from msgspec import structs
+
+from leadline.flows.check import examine
+from leadline.flows.deploy import Outcome, deploy
+from leadline.flows.plan import Plan, make_plan
+from leadline.flows.publish import Examined, publish, redactor_for
+from leadline.flows.repairing import cause_of
+from leadline.flows.session import Session
+from leadline.model.objects import Ref
+from leadline.model.report import Report, Run
+from leadline.model.steps import Delete
+from leadline.repair import pinning
+from leadline.repair.changes import changes, has_changed_anything
+from leadline.repair.errors import RepairError
+from leadline.repair.journal import Ended
+from leadline.repair.restore import put_back
+from leadline.repair.writer import Writer
+from leadline.rules.common import commands, restarts
+from leadline.rules.common.problem import counted
+
+_SETTLING_CHECKS = 3
+_ROTATES = (
+    "This chart makes a new certificate on each render. Plain Helm would put it out of step with "
+    "the webhook's Pods again, so use leadline for the next upgrade too."
+)
+
+
+def execute(
+    session: Session,
+    writer: Writer,
+    plan: Plan,
+    examined: Examined,
+    planned: Report,
+    folder: str | None,
+) -> Report:
+    """Whatever goes wrong ends in a report, since the user must learn what has been written."""
+    journal, report = writer.journal, planned
+    clean = redactor_for(session, examined.evidence).clean
+    staged = {change.ref for change in changes(journal) if change.staged}
+    staged |= {step.ref for step in plan.steps if plan.is_staged(step)}
+    hints = list(restarts.notes(examined.evidence, staged)) if plan.runs_helm else []
+    try:
+        if plan.steps:
+            _repair(session, writer, plan)
+            examined = _check_again(session, plan)
+            report = publish(session, examined)
+            if _is_blocked(examined, plan):
+                raise RepairError("the check after the repairs still finds a blocker")
+        result = deploy(session, writer, examined) if plan.runs_helm else _repaired(session, plan)
+    except (Exception, KeyboardInterrupt) as error:
+        result = Outcome(False, clean(cause_of(error)), report.findings)
+
+    run = Run(outcome="succeeded", summary=result.summary, repairs=tuple(plan.repairs))
+    notes = [*writer.notes, *result.notes]
+    if result.succeeded:
+        notes += hints + [_ROTATES] * bool(plan.pins)
+        report = _as_deployed(report, planned, staged) if plan.runs_helm else report
+        _end(writer, Ended("succeeded"))
+    elif has_changed_anything(journal):
+        notes += map(clean, _recover(writer))
+        report = structs.replace(report, verdict="fail", findings=result.findings)
+        run = structs.replace(run, outcome="failed")
+    else:
+        report = structs.replace(report, findings=result.findings)
+        run = structs.replace(run, outcome="refused", summary=f"nothing was written; {run.summary}")
+        _end(writer, Ended("failed"))
+    if changes(journal) and run.outcome != "refused":
+        notes.append(f"To undo the repairs:\n{commands.undo(session, journal.header.run, folder)}")
+    if journal.has_written:
+        run = structs.replace(run, id=journal.header.run, journal=str(journal.path))
+    return structs.replace(report, run=structs.replace(run, notes=tuple(notes)))
+
+
+def _repair(session: Session, writer: Writer, plan: Plan) -> None:
+    if plan.pins:
+        shadow = session.shadow
+        flags, shadow.env = pinning.install(
+            plan.pins, session.intent, shadow.helm, shadow.version, shadow.env, shadow.scratch
+        )
+        shadow.inputs = structs.replace(shadow.inputs, own_flags=flags)
+    for step in plan.steps:
+        writer.carry_out(step, staged=plan.is_staged(step))
+
+
+def _check_again(session: Session, plan: Plan) -> Examined:
+    """The API server keeps talking to a webhook's old Pods for a moment after they are replaced."""
+    for attempt in range(_SETTLING_CHECKS if plan.stagings else 1):
+        time.sleep(2 * attempt)
+        session.forget()
+        examined = examine(session)
+        if not _is_blocked(examined, plan):
+            break
+    return examined
+
+
+def _is_blocked(examined: Examined, plan: Plan) -> bool:
+    lacking = make_plan(examined.found, plan.permits, plan.runs_helm).lacking
+    return any(found.blocks for found in examined.found) or any(
+        repair.rule == "deletes-data" for repair in lacking
+    )
+
+
+def _repaired(session: Session, plan: Plan) -> Outcome:
+    gone = ", ".join(str(step.ref) for step in plan.steps if isinstance(step, Delete))
+    note = f"Until you upgrade, these are missing: {gone}.\n{commands.upgrade(session)}"
+    return Outcome(True, f"{counted(len(plan.repairs), 'repair')} made", notes=(note,) * bool(gone))
+
+
+def _as_deployed(checked: Report, planned: Report, staged: set[Ref]) -> Report:
+    """The server has now judged every write. Only the first check saw the staged changes."""
+    unchecked = tuple(item for item in checked.unchecked if not item.decisive)
+    ahead = [change for change in planned.changes if change.subject in staged]
+    rest = [change for change in checked.changes if change.subject not in staged]
+    return structs.replace(checked, verdict="pass", unchecked=unchecked, changes=(*ahead, *rest))
+
+
+def _recover(writer: Writer) -> list[str]:
+    """If this is cut short, the run stays unfinished, and a rerun goes on in its journal."""
+    try:
+        notes = put_back(writer)
+    except (Exception, KeyboardInterrupt) as error:
+        advice = "Run this command again to finish, or undo it."
+        return [f"Not everything was put back: {cause_of(error)}. {advice}"]
+    _end(writer, Ended("failed"))
+    return notes
+
+
+def _end(writer: Writer, mark: Ended) -> None:
+    with suppress(RepairError):  # The outcome stands, even if the disk is full by now.
+        writer.journal.add(mark)

@@ -1,0 +1,7 @@
+"""The error by which a run stops."""
+
+from leadline.model.errors import LeadlineError
+
+
+class RepairError(LeadlineError):
+    """A step could not be carried out."""
