@@ -69,7 +69,7 @@ health check failed after 30s: timeout waiting for: [HelmRelease/farm/pool statu
    ├┄╴Ready False {failure}
    ╰┄╴Released False {failure}
 """)
-    assert (finding.location.file, finding.location.line) == ("pool/templates/nodes.yaml", 12)
+    assert (finding.location.file, finding.location.line) == ("templates/nodes.yaml", 12)
     assert "images.stable.checksum" in finding.remedy.summary
     assert all(words in said(finding) for words in ("2 times", "health check", "generation is 3"))
 

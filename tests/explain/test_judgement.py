@@ -26,10 +26,49 @@ TIMEOUT = "Error: UPGRADE FAILED: context deadline exceeded\n"
         "Normal  info  2m  helm-controller  Helm install succeeded",
         'if helm status shop 2>&1 | grep -q "has no deployed releases"; then',
         '{"level":"info","msg":"reconciled","error":null}',
+        "NAME: shop\nSTATUS: pending-install\nREVISION: 1\nHOOKS:\nMANIFEST:",
+        'Error: identified at least one change\nError: plugin "diff" exited with error',
+        '4\tMon Feb  3 04:05:06 2031\tfailed  \tshop-1\t1\tUpgrade "shop" failed: no time\n'
+        "5\tMon Feb  3 04:09:06 2031\tdeployed\tshop-1\t1\tUpgrade complete",
+        "shop\t1.0.0\tFalse    \tTrue \tHelm test succeeded: 0 failed",
     ],
 )
 def test_healthy_output_has_no_blocker(findings, text):
     assert [finding for finding in findings(text) if finding.severity == "blocker"] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        ("shop\tweb\t4\t2031-02-03 04:05:06.7 +0000 UTC\tfailed\tshop-1\t1", "unrecognised"),
+        ("4\tMon Feb  3 04:05:06 2031\tpending-upgrade\tshop-1\t1\tPreparing", "release-pending"),
+        ("shop\t1.0.0\tFalse    \tFalse\tthe gate check failed", "unrecognised"),
+        ("- message: out of tea\n  reason: InitFailed\n  type: Ready", "unrecognised"),
+        ("- message: out of tea\n  type: ComparisonError", "unrecognised"),
+        ("failed to brew: out of tea", "unrecognised"),
+    ],
+)
+def test_a_failed_state_is_never_passed(findings, text, rule):
+    assert [(f.rule, f.severity) for f in findings(text)] == [(rule, "blocker")]
+
+
+def test_each_row_of_a_table_is_read_by_itself(findings):
+    row = "web    \t{0}  \t      \tFalse    \tFalse\tHelmChart 'web/web-{0}' is not ready\n"
+    found = findings(row.format("shop").replace("web ", "a   ") + row.format("blog"))
+    assert [finding.subject.name for finding in found] == ["web-shop", "web-blog"]
+
+
+def test_a_chart_archive_in_the_command_is_not_blamed(findings):
+    (finding,) = findings(f"Failure when executing Helm: helm upgrade shop shop-1.tgz: {TIMEOUT}")
+    assert finding.family == "timeout"
+
+
+def test_a_render_error_is_placed_in_the_innermost_template(findings):
+    (finding,) = findings(
+        'Error: template: shop/templates/a.yaml:3:4: executing "a" at <include "b" .>: error '
+        'calling include: template: shop/charts/db/templates/_b.tpl:7:8: executing "b" at <.X>: no'
+    )
+    assert (finding.location.file, finding.location.line) == ("charts/db/templates/_b.tpl", 7)
 
 
 def test_joined_errors_are_split(findings):
@@ -82,6 +121,10 @@ def test_the_command_in_the_text_fills_the_remedy(findings):
         '"{"metadata":{"annotations":{"x":"s3cr3t-value"}}}": cannot unmarshal number',
         'Error: failed parsing --set data: key "s3cr3t-value" has no value',
         "data:\n  x: czNjcjN0LXZhbHVl\nError: UPGRADE FAILED: could not use s3cr3t-value",
+        "ARGS:\n  0: helm (4 bytes)\n  1: --set (5 bytes)\n  2: a.b=s3cr3t-value (16 bytes)\n"
+        "Error: UPGRADE FAILED: bad s3cr3t-value",
+        "Error executing command helm registry login acme.example -u ci -p s3cr3t-value: status 1",
+        'Error: failed parsing key "db.url" with value s3cr3t-value,x, key "x" has no value',
     ],
 )
 def test_secrets_are_shown_only_on_request(findings, text):

@@ -14,12 +14,14 @@ from leadline.symptoms import Symptom
 
 POD_REASONS = ("image-pull", "unbound-claim", "unschedulable", "pod-config", "crash-loop")
 _STATES = ("not-ready-yet", "generation-lag", "remediation")
+_LISTED = ("left-pending", "left-failed")
 # From the nearest to the cause to the furthest. Whatever is not listed is a cause.
 _ECHOES = (
     ("hook-failed",),
     POD_REASONS,
     ("wait-timeout",),
     ("unknown",),
+    (*_LISTED, "held"),
     ("source-not-ready",),
     ("health-check",),
     ("retries-exhausted",),
@@ -32,12 +34,17 @@ _COMPARED = 100
 _ALIAS = {"resource-conflict": "ownership"}
 # What keeps a hook's Pod from being created at all.
 _STOPS_PODS = ("quota", "admission-denied")
-_EVENT = re.compile(r"(?:^|\s)(?:Warning|Normal) \w+ |\"level\": ?\"info\"|level=info")
+_REVISION = r"^\d+ \w{3} \w{3} \d+ [\d:]{8} \d{4} "
+# Events, logs and the rows of `helm history` tell of the past.
+_EVENT = re.compile(rf"(?:^|\s)(?:Warning|Normal) \w+ |\"level\": ?\"info\"|level=info|{_REVISION}")
 _REASONED = re.compile(r"(?:[A-Z] FAILED|Helm \w+ failed[^:]{0,200}|\[Cluster [^:]{1,200}): \S+ \S")
 _EXIT = re.compile(
     r"(?i)(?:errors?|failed|occurred|exit(?:ed with)?(?: non-zero)? (?:status|code) ?\d*)\W*$"
 )
-_RECOVERY = re.compile(r"(?:Helm (?:install|upgrade)|[Rr]elease reconciliation) succeeded")
+_RECOVERY = re.compile(
+    rf"(?:Helm (?:install|upgrade)|[Rr]elease reconciliation) succeeded|{_REVISION}(?i:deployed)"
+)
+_GENERATED = re.compile(r"-[b-df-hj-np-tv-z2-9]{5}$")
 
 
 @dataclass
@@ -87,7 +94,8 @@ def causes(seen: list[Sighting], messages: list[Message], setting: Setting) -> l
         found, key=lambda c: (c.depth, c.symptom.kind == "values-reference", c.voice)
     ):
         if root := next((root for root in roots[:_COMPARED] if _explains(root, cause)), None):
-            root.echoes.append(cause)
+            if not _was_fetching(root, cause):
+                root.echoes.append(cause)
         elif _stands_alone(cause):
             roots.append(cause)
     for root in roots:
@@ -103,7 +111,7 @@ def _credible(seen: list[Sighting], setting: Setting) -> list[Sighting]:
     """A CI log has other programs' errors too. They count only where nothing else went wrong."""
     sure = [s for s in seen if s.distinct and (s.symptom.kind != "unknown" or _has_reason(s))]
     loose = [s for s in seen if not s.distinct and s.symptom.kind != "unknown"]
-    if any(s.voice < Voice.WARNING and s.symptom.kind not in _STATES for s in sure):
+    if any(s.voice < Voice.WARNING and s.symptom.kind not in _STATES + _LISTED for s in sure):
         # Helm's own error can be as bare as "Error: context deadline exceeded".
         return sure + [s for s in loose if "Error: context deadline" in s.message.text]
     unknown = [s for s in seen if s.symptom.kind == "unknown"]
@@ -145,10 +153,15 @@ def _is_repeat(one: Cause, other: Cause) -> bool:
     # One broken webhook refuses many objects.
     if one.subject and other.subject and not one.symptom.family.startswith("webhook-"):
         a, b = one.subject, other.subject
-        pairs += [(a.name, b.name), (a.kind, b.kind), (a.namespace, b.namespace)]
+        pairs += [(_stem(a), _stem(b)), (a.kind, b.kind), (a.namespace, b.namespace)]
     if one.symptom.kind == "unknown":
         return one.ending.endswith(other.ending) or other.ending.endswith(one.ending)
     return all(a == b or not (a and b) for a, b in pairs) and _one_release(one, other)
+
+
+def _stem(subject: Ref) -> str:
+    """Each attempt at a Pod gets another suffix."""
+    return _GENERATED.sub("", subject.name) if subject.kind == "Pod" else subject.name
 
 
 def _one_release(one: Cause, other: Cause) -> bool:
@@ -169,11 +182,18 @@ def _explains(root: Cause, cause: Cause) -> bool:
         return True
     if kind == "unknown":
         return False
+    if kind == "source-not-ready" and _was_fetching(root, cause):
+        return all(_EVENT.search(sighting.message.text) for sighting in cause.seen)
     if kind == "hook-failed" and root.symptom.family not in (*_STOPS_PODS, "hook-failed"):
         return False
     if kind in POD_REASONS and root.symptom.family not in ("hook-failed", "webhook-unreachable"):
         return False
     return _one_release(root, cause)
+
+
+def _was_fetching(root: Cause, echo: Cause) -> bool:
+    """Flux waits for a chart before every install. That is no result of what failed later."""
+    return echo.symptom.kind == "source-not-ready" and not root.symptom.family.endswith("-source")
 
 
 def _is_own(echo: Cause) -> bool:
@@ -183,7 +203,7 @@ def _is_own(echo: Cause) -> bool:
 
 def _stands_alone(cause: Cause) -> bool:
     kind = cause.symptom.kind
-    passing = kind in ("source-not-ready", "dependency") and cause.severity == "warning"
+    passing = kind in ("source-not-ready", "dependency", *_LISTED) and cause.severity == "warning"
     return not (kind in _STATES or passing or (cause.voice == Voice.WARNING and cause.depth))
 
 

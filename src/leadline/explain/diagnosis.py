@@ -22,8 +22,9 @@ _ECHOES = 6
 # A field of a JSON or logfmt record, after its escapes have been undone.
 _FIELD = re.compile(
     r'(?:"(?:error|stderr|message|msg)": ?|\b(?:err|error|msg)=)"(.*?)'
-    r'(?=", ?"[\w ]+": ?|"\}|" [a-zA-Z]+=|",?$|$)'
+    r'(?=", ?"[\w .]+": ?|"\}|" [a-zA-Z]+=|",?$|$)'
 )
+_LABEL = re.compile(r"^(?:- )?[Mm]essage: (?:[|>]-? )?")
 # The server prints a whole Go value, which can hold anything, before its reason.
 _DUMP = re.compile(r"(?<=Invalid value: )(?:[&\[\]\w.]*\{|map\[).{60,}[}\]](?=: \w)")
 _PATCH = re.compile(
@@ -67,7 +68,7 @@ def _findings(
     known = {
         n for c in found for at in (c.subject, c.release) if at for n in (at.name, at.namespace)
     }
-    mask = None if show_secrets else Masker(setting.text, known)
+    mask = None if show_secrets else Masker(setting.commands, known)
     families = get_args(Family)
     findings = [(_finding(cause, setting, mask), cause) for cause in found]
     # What Helm itself gave as its error comes before what other programs logged.
@@ -99,9 +100,13 @@ def _finding(cause: Cause, setting: Setting, masker: Masker | None) -> Finding:
     subject = cause.subject
     if advice.rule == "zero-timeout":
         subject = setting.managed_chart or subject
-    elif advice.rule == "retries-exhausted" and (flux := setting.helm_release or cause.release):
+    elif (
+        advice.rule == "retries-exhausted"
+        and setting.controller != "k3s"
+        and (flux := setting.helm_release or cause.release)
+    ):
         subject = Ref("", "HelmRelease", flux.namespace, flux.name)
-    file, line = case.field("file") or case.field("unparsed"), case.field("line")
+    file, line = case.place()
     return Finding(
         rule=advice.rule,
         family=FAMILIES[advice.rule],
@@ -110,14 +115,14 @@ def _finding(cause: Cause, setting: Setting, masker: Masker | None) -> Finding:
         subject=subject,
         summary=_cut(mask(advice.summary)),
         evidence=tuple(evidence),
-        location=Location(mask(file), int(line[:9] or 1)) if file else None,
+        location=Location(mask(file), line or 1) if file else None,
         remedy=Remedy(safety=advice.safety, summary=mask(advice.fix), commands=advice.commands),
     )
 
 
 def _explanation(cause: Cause, setting: Setting, notes: tuple[str, ...]) -> Iterator[str]:
     yield from notes
-    if setting.controller == "k3s":
+    if setting.controller == "k3s" and cause.symptom.kind != "held":
         yield _K3S
     if cause.severity == "warning":
         yield "The text does not show that this stopped the release."
@@ -126,7 +131,7 @@ def _explanation(cause: Cause, setting: Setting, notes: tuple[str, ...]) -> Iter
 def _quote(cause: Cause, mask: Masker | None) -> str:
     text, kind = cause.symptom.text, cause.symptom.kind
     fields = [f for f in _FIELD.findall(text) if recognise(f, failed=True).kind == kind]
-    text = max(fields, key=len, default=text)
+    text = _LABEL.sub("", max(fields, key=len, default=text))
     if mask:
         text = mask(_PATCH.sub("…", _DUMP.sub("…", text)))
     return _cut(text) + (f" ({cause.times} times)" if cause.times > 1 else "")

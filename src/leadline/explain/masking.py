@@ -18,6 +18,7 @@ _DECLARED = (
     rf"""(?<![A-Za-z]){_SENSITIVE}["']?(?:=|: *)(?![\s*]){_VALUE}""",
     rf"""[a-z](?:Password|Token|Secret|Key)["']?(?:=|: *){_VALUE}""",
     rf"--(?:[a-z-]*(?:password|token)|client-secret)[= ]+{_VALUE}",
+    rf"registry login .{{0,300}}? -p[= ]+{_VALUE}",
     rf"""{_SENSITIVE}["']?,?\s+"?[Vv]alue"?: *{_VALUE}""",
     r"\b(?:Bearer|Basic|(?i:password) (?:is|was)) (?P<value>[\w.~+/=-]{8,})",
     r"://(?P<value>[^/\s]+)@",
@@ -36,6 +37,8 @@ _SHAPES = (
     r'\b(?:data|stringData)"?: ?(?:\{|map\[).*?(?:[}\]]|$)',
     # A comma in a --set value makes a key of the value's remainder.
     r'(?<=data: key ")[^"]*(?=" has no value)',
+    # The Terraform provider quotes the value of a `set` that it cannot parse.
+    r'(?<=" with value ).*|(?<=" with literal value ).*',
     r"(?<=valueUnstructured\{Value:)[^}]*",
 )
 _SECRET_DATA = re.compile(r"^( *)(?:data|stringData):\n((?:\1 .*\n){1,200})", re.M)

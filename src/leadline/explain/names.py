@@ -49,6 +49,9 @@ _OBJECTS = (
     rf"\b(?P<kind>job|pod) (?!failed){_NAME} failed",
     rf"resource not ready, name: {_NAME}, kind: {_KIND}",
     rf"{_KIND} is not (?:ready|bound|completed): {_SPACE}/{_NAME}",
+    rf"Watching for changes to {_KIND} {_NAME} ",
+    # Fleet's summaries
+    rf"\b(?P<kind>[a-z]+)\.(?P<group>[\w.-]+) (?:{_SPACE}/)?{_NAME} (?:\[\w|is not owned by us)",
     rf"ValidationError\({_KIND}",
     rf'{_KIND} in version "(?P<api_version>[^"]+)" cannot be handled',
     # Rows of `kubectl get events` and `kubectl get pods`
@@ -56,6 +59,8 @@ _OBJECTS = (
     rf"^(?:{_SPACE} )?(?:pod/)?{_NAME} \d+/\d+ \w",
 )
 _POD_OF_DEPLOYMENT = re.compile(r"(.+)-[b-df-hj-np-tv-z2-9]{8,10}(?:-[a-z0-9]{5}|-)?")
+
+_MAKER = r"\b(job|daemonset|statefulset)-controller (?:Error creating|create Pod)"
 
 _RELEASE = r"(?P<name>[a-z0-9][a-z0-9.-]*[a-z0-9]|[a-z])"
 _RELEASES = (
@@ -66,6 +71,8 @@ _RELEASES = (
     rf'"{_RELEASE}" has no deployed releases',
     rf"\brelease {_RELEASE} failed[,:]",
     rf"failed processing release {_RELEASE}",
+    rf"^{_RELEASE} (?:{_SPACE} )?\d+ (?:\d{{4}}-\d\d-\d\d|\w{{3}} \w{{3}} \d+) \d\d:",
+    rf"\brelease={_RELEASE} targetNamespace={_SPACE}",
     rf'(?:Upgrade|Helm [Rr]elease) "(?:{_SPACE}/)?{_RELEASE}"',
     rf'msg="\w+ failed" name={_RELEASE}',
     rf'"HelmRelease": ?\{{"name": ?"{_RELEASE}", ?"namespace": ?"{_SPACE}"',
@@ -111,6 +118,8 @@ def subject_of(symptom: Symptom) -> Ref | None:
     )
     if found.kind in ("Pod", "ReplicaSet") and (owner := _POD_OF_DEPLOYMENT.fullmatch(found.name)):
         return ref("Deployment", owner[1], found.namespace)
+    if found.kind == "Pod" and (maker := re.search(_MAKER, symptom.text)):
+        return ref(maker[1], found.name.rpartition("-")[0], found.namespace)
     return found
 
 

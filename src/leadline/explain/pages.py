@@ -101,6 +101,7 @@ _OF_CHECK: dict[Family, str] = {
     "stale-crd": "crd-stored-versions",
     "ownership": "ownership-other-release ownership-unmanaged ownership-unstamped",
     "admission-denied": "webhook-outdated pod-denied",
+    "field-conflict": "apply-method",
     "quota": "quota-exceeded quota-pods",
     "hook-failed": "hook-leftover zero-timeout",
     "timeout": "pod-prerequisite",

@@ -13,8 +13,10 @@ _CONTROLLERS = {
     "flux": r"toolkit\.fluxcd\.io|(?i:helmrelease)|Helm (?:install|upgrade) failed"
     r"|retries exhausted|dependency '|chart values reference|' is not ready|after \d+ attempt",
     "argocd": r"ComparisonError|failed to apply, reason|synchronization tasks|argoproj\.io/v1"
-    r"|[Ff]ailed to (?:generate manifest|load target state)|Failed sync attempt",
-    "k3s": r"helm-install-[a-z]|helm\.cattle\.io|\+ helm_v3 ",
+    r"|[Ff]ailed to (?:generate manifest|load target state)|Failed sync attempt"
+    r"|Manifest generation error|argocd app |Unable to sync: ",
+    "k3s": r"helm-install-[a-z]|helm\.cattle\.io|\+ helm_v3 |' and failure policy is"
+    r"|configured number of retries without",
 }
 _SWITCHES = re.compile(
     r"-i|--(?:install|atomic|wait.*|debug|force.*|create-namespace|re(?:use|set).*|dry-run|devel"
@@ -30,13 +32,22 @@ class Setting:
         return re.search(pattern, self.text) is not None
 
     @cached_property
+    def commands(self) -> str:
+        """The text with each command on one line. helmfile prints one argument a line."""
+        return re.sub(
+            r"\\\n|(?: \(\d+ bytes\))\n *\d+: | \(\d+ bytes\)$", " ", self.text, flags=re.M
+        )
+
+    @cached_property
     def controller(self) -> str:
         return next((name for name, sign in _CONTROLLERS.items() if self.has(sign)), "")
 
     @cached_property
     def succeeded(self) -> bool:
         """Helm reports a success somewhere."""
-        return self.has(r"has been upgraded\.|STATUS: deployed|UPDATED RELEASES")
+        return self.has(
+            r"has been upgraded\.|STATUS: (?i:deployed)|UPDATED RELEASES|Apply complete!"
+        )
 
     @cached_property
     def release(self) -> ReleaseName | None:
@@ -108,7 +119,7 @@ class Setting:
         command = (
             r"\bhelm(?:_v3|3)?((?: +-\S+(?: +[^-\s]\S*)?){0,4}) +(?:upgrade|install) (.{1,2000})"
         )
-        for before, after in re.findall(command, re.sub(r"\\\n", " ", self.text)):
+        for before, after in re.findall(command, self.commands):
             words = iter(f"{before} {after}".split())
             positional, namespace, flagged = [], "", False
             for word in words:

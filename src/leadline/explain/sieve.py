@@ -18,6 +18,7 @@ _CUES = (
     *(b"no matches", b"not found", b"could not", b"unable to", b"chart", b"template", b"values"),
     *(b"not ready", b"timed out", b"exceeded", b"exhausted", b"backoff", b"back-off", b"nodes are"),
     *(b"release", b"in progress", b"unreachable", b"denied", b"status: deployed"),
+    *(b"pending-", b"errapplied"),
 )
 _ALLOWANCE = 24 * 1024
 _FOLLOWING = 8

@@ -39,8 +39,9 @@ _STARTS = re.compile(
     r"(?:Error|ERROR|error|fatal|WARNING|Warning|Normal|INFO|WARN|DEBUG)\b(?! (?:val|con|when|occ))"
     r"|[IWEF]\d{4} |\w+\.go:\d+|(?:level|time|ts)=|[{$#✗✔►◎]|```|err \d+:|Last Helm logs"
     r"|Helm \w+ (?:failed|succeeded)|(?:helm|kubectl|flux) [a-z-]|\[?[\w.-]+@[\w.-]+[ :]\S*[$#]"
-    r"|(?:- )?(?:[Mm]essage|[Rr]eason|[Ss]tatus|[Tt]ype|lastTransitionTime|observedGeneration): "
-    r"|\S+(?: {2,}|\t)\S+(?: {2,}|\t)"
+    r"|(?:- )?(?:(?i:message|reason|status|type)|lastTransitionTime|observedGeneration): "
+    r"|(?:PATH|ARGS|STDERR|COMBINED OUTPUT):$|\d+: .* \(\d+ bytes\)$"
+    r"|\[(?:ERROR|WARNING|INFO)\]|\S++(?:\s{2,}+|\t)\S.{0,80}?(?: {2}|\t)"
 )
 _GOES_ON = re.compile(
     r"[*-] |&& |with helm_release|ensure CRDs|Unable to continue|(?:for|to|Resource|Name): [\"']"

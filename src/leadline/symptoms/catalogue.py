@@ -38,7 +38,8 @@ _DISTINCT = (
 )
 _WHEN_FAILED = (*_DISTINCT, *sources.CONNECTIONS, *helm.BUILDING, *server.VALIDATION)
 _AFTER_THE_APPLY = (*progress.HOOK_FAILURES, *progress.PODS, *progress.WAITS, *progress.CONTROLLERS)
-IN_ANY_LINE = (*_DISTINCT, *variants.REFUSALS, *_AFTER_THE_APPLY, *progress.STATES)
+_LAST = (*progress.LISTINGS, *progress.STATES)
+IN_ANY_LINE = (*_DISTINCT, *variants.REFUSALS, *_AFTER_THE_APPLY, *_LAST)
 IN_A_FAILURE = (
     *_WHEN_FAILED,
     *variants.REFUSALS,
@@ -47,7 +48,7 @@ IN_A_FAILURE = (
     *_AFTER_THE_APPLY,
     *sources.DOWNLOADS,
     *progress.DEADLINES,
-    *progress.STATES,
+    *_LAST,
 )
 
 

@@ -19,6 +19,12 @@ MISLEADING = (
         r"|does not have access to the resource in Azure",
     ),
     Wording("escalation", "rbac", r"attempt(?:ing)? to grant (?:extra privileges|RBAC perm)"),
+    # Flux goes on with "the server could not find the requested resource".
+    Wording(
+        "no-namespace",
+        "namespace",
+        r"(?P<kind>[A-Z]\w+)/(?P<name>[\w.:-]+) namespace not specified",
+    ),
     # Client-side apply keeps a copy of the object in an annotation.
     Wording("annotation-too-long", "invalid-object", r"metadata\.annotations: Too long"),
     Wording(
@@ -33,7 +39,8 @@ MISLEADING = (
         "admission-denied",
         r"unable to validate against any (?:security context constraint|pod security policy)"
         r"|PodSecurityPolicy: unable to admit pod"
-        r"|(?:resource|namespace) \S+ is not permitted in project",
+        r"|(?:resource|namespace) \S+ is not permitted in project"
+        r"|do not match any of the allowed destinations|Sync operation blocked by sync window",
     ),
 )
 
@@ -46,6 +53,13 @@ RENDERING = (
         r"|can't evaluate field \w+ in type|wrong type for value; expected"
         r"|execution error (?:at|in) \("
         r'|template: \S+:\d+|function "\w+" not defined|YAML parse error',
+    ),
+    # kustomize-controller, and helmfile's own templates
+    Wording(
+        "manifest-build",
+        "render-error",
+        r"kustomize (?:build|create) failed: |error during \S+ parsing: "
+        r"|failed to read \S+: reading document at index",
     ),
     Wording("values-schema", "values-schema", r"values don.{1,2}t meet the specifications"),
     Wording("kube-version", "kube-version", r"[Cc]hart requires .?kube(?:rnetes)?Version"),
@@ -72,6 +86,8 @@ RELEASE = (
         r"|(?:label|annotation) validation error: (?:missing )?key"
         r"|manifests contain a (?:new )?resource that already exists",
     ),
+    # Fleet's agent, and Argo CD under FailOnSharedResource
+    Wording("shared", "ownership", r"\S is not owned by us|Shared resource found: "),
     # Helm's action/install.go and storage/driver
     Wording(
         "name-in-use",
@@ -85,6 +101,13 @@ RELEASE = (
         r'|"sh\.helm\.release\.v1\.[^"]+" already exists',
     ),
     Wording("no-deployed", "release-stuck", r"has no deployed releases"),
+    # klipper-helm under failurePolicy: abort, and Flux's first Helm operator
+    Wording(
+        "held",
+        "release-stuck",
+        r"Release status is '[\w-]+' and failure policy is|does not allow a safe upgrade"
+        r"|unable to sync release with status",
+    ),
 )
 
 KINDS = (
@@ -112,6 +135,12 @@ KINDS = (
         "missing-crd",
         r'apiVersion "(?P<api_version>[^"]+)" in \S+ is not available',
     ),
+    Wording(
+        "unserved",
+        "missing-crd",
+        r"could not find the requested resource \((?:post|get|put|patch) "
+        r"(?P<kind>\w+)\.(?P<group>[\w.-]+)",
+    ),
     Wording("stored-versions", "stale-crd", r"must (?:appear|remain) in spec\.versions"),
 )
 
@@ -136,11 +165,18 @@ REFUSALS = (
         "field-conflict",
         r'conflict occurred while applying object|conflicts? with "[^"]+" using [\w./]+:',
     ),
+    # Helm 4's kube/client.go
+    Wording(
+        "no-original",
+        "invalid-object",
+        r'original object (?P<kind>\w+) with the name "(?P<name>[^"]+)" not found',
+    ),
     Wording("too-large", "release-too-large", r"sh\.helm\.release\S+ is invalid: .{0,20}Too long"),
     Wording(
         "invalid",
         "invalid-object",
-        r"ValidationError\(|The order in patch list|error validating \"|\" is invalid: "
+        r"unknown field \"?\w+\"? in \w+\.\w+\.|ValidationError\("
+        r"|The order in patch list|error validating \"|\" is invalid: "
         r"|cannot be handled as a|failed to create typed (?:patch|live) object",
     ),
 )
@@ -150,7 +186,8 @@ GENERAL = (
     Wording(
         "template-yaml",
         "render-error",
-        r"error converting YAML to JSON|yaml: (?:line \d+|unmarshal errors)|MalformedYAMLError",
+        r"(?P<file>templates/[^\s:]+): unable to parse YAML"
+        r"|error converting YAML to JSON|yaml: (?:line \d+|unmarshal errors)|MalformedYAMLError",
     ),
     Wording("unserved", "missing-crd", r"the server could not find the requested resource"),
     Wording(

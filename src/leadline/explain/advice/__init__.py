@@ -37,6 +37,11 @@ _BY_KIND: dict[str, _Adviser] = {
         "Wait until it is gone; its conditions say what holds it. Do not strip its finalizers.",
         "describe",
     ),
+    "no-namespace": _fixed(
+        "namespace-missing",
+        "{} names no namespace",
+        "Set its metadata.namespace, or the Kustomization's targetNamespace.",
+    ),
     "escalation": _fixed(
         "rbac-escalation",
         "{} grants more than the account itself holds",
@@ -63,7 +68,11 @@ _BY_KIND: dict[str, _Adviser] = {
         "Run the same command again.",
     ),
     "already-exists": ownership.already_exists,
+    "shared": ownership.shared,
     "pending": ownership.pending,
+    "left-pending": ownership.pending,
+    "left-failed": ownership.left_failed,
+    "held": ownership.held,
     "no-deployed": ownership.no_deployed,
     "name-in-use": ownership.name_in_use,
     "values-file": inputs.values_file,

@@ -7,12 +7,15 @@ from typing import NamedTuple
 from leadline.explain import names
 from leadline.explain.causes import Cause
 from leadline.explain.setting import Setting
+from leadline.model.manifest import in_chart
 from leadline.model.objects import Ref
 from leadline.model.report import Safety
 
 _PLACEHOLDER = re.compile(r"<[a-z-]+>")
 # Whatever else stands where a name should may be cut short, masked, an option or hostile.
 _PLAIN_NAME = re.compile(r"\w[\w.:/@+-]{0,252}(?<!\.)", re.ASCII)
+
+_TEMPLATE = re.compile(r'([^\s:()"`\']+/templates/[^\s:()"]+):(\d{1,9})')
 
 
 class Advice(NamedTuple):
@@ -53,10 +56,23 @@ class Case:
         matches = (re.search(pattern, s.symptom.text) for s in self.cause.seen)
         return next((match[1] for match in matches if match), "")
 
+    def place(self) -> tuple[str, int]:
+        """The file and line. A template is the innermost one, by its path within the chart."""
+        file = self.field("file") or self.field("unparsed")
+        if self.cause.symptom.family != "render-error":
+            return file, 0
+        if places := _TEMPLATE.findall(self.text):
+            return in_chart(places[-1][0]), int(places[-1][1])
+        if "/templates/" in file:
+            return in_chart(file), 0
+        return file if file.startswith("templates/") else "", 0
+
     def what(self, otherwise: str = "An object") -> str:
         if not self.subject:
             return otherwise
-        return str(self.subject).strip() if self.subject.name else f"A {self.subject.kind}"
+        if self.subject.name:
+            return str(self.subject).strip()
+        return f"{'An' if self.subject.kind[:1] in 'AEIO' else 'A'} {self.subject.kind}"
 
     def helm(self, *verb: str) -> str:
         return command("helm", *verb, self.release, "-n", self.namespace)
@@ -100,6 +116,11 @@ class Case:
                 return self.flux("events"), self.helm("history")
             case "fleet":
                 return ("kubectl get bundledeployments -A -o yaml",)
+            case "k3s":
+                return (
+                    "kubectl get helmcharts -A",
+                    "kubectl -n <namespace> logs job/helm-install-<name>",
+                )
             case "argocd":
                 return ("argocd app get <application> --show-operation",)
         return self.helm("history"), self.events()

@@ -22,9 +22,11 @@ def unreachable(c: Case) -> Advice:
 
 def chart(c: Case) -> Advice:
     name = c.field("chart") or c.found(r'failed to download "([\w./-]+)"')
+    name = name or c.found(r"(?<!\S)([\w.-]+) chart not found in repo")
     match c.cause.symptom.kind:
         case "dependency-missing":
-            summary, fix = "The chart's dependencies are not in place", "Fetch them."
+            summary = "The chart's dependencies are not in place"
+            fix = "Check their names, versions and repositories in Chart.yaml, then fetch them."
             return Advice("chart-source", summary, fix, ("helm dependency build <chart>",))
         case "chart-unloadable":
             fix = "Check that the path leads to a whole chart, with its Chart.yaml."
@@ -40,7 +42,7 @@ def chart(c: Case) -> Advice:
     missing = c.cause.symptom.kind == "chart-not-found"
     return Advice(
         "chart-source",
-        f"The chart {name} cannot be {'found' if missing else 'fetched'}".replace("  ", " "),
+        f"The chart {name or 'or its source'} cannot be {'found' if missing else 'fetched'}",
         "Check its name, version and address, and the login for it. A registry also answers 403 "
         "to a wrong path. Do not unpin the version or turn off TLS checks.",
         ("helm repo update", search) if name and not c.setting.controller else (),
@@ -65,9 +67,13 @@ def values_reference(c: Case) -> Advice:
 
 
 def render(c: Case) -> Advice:
-    file, line = c.field("file"), c.field("line")
-    what = f"Template {file}{f':{line}' if line else ''}" if file else "The chart"
-    path = c.found(r"at <\$?\.Values\.([\w.]+)>")
+    if c.cause.symptom.kind == "manifest-build" or '"stringTemplate"' in c.text:
+        fix = "Correct the file that the message names. Helm has not been run on it yet."
+        return Advice("render-error", "The files that describe the release cannot be built", fix)
+    file, line = c.place()
+    what = f"{file}{f':{line}' if line else ''}" if file else "The chart"
+    # Older Helm cuts a long path short with dots.
+    path = c.found(r"at <\$?\.Values\.([\w.]*\w)>")
     # A chart's own message often reads "no KEY in PATH".
     if said := re.search(r"\bno ([\w-]+) in ([\w-]+(?:\.[\w-]+)+)", c.field("message")):
         path = f"{said[2]}.{said[1]}"

@@ -14,7 +14,8 @@ _PATH = r"is invalid: \[?([\w.\[\]/-]+): "
 def immutable(c: Case) -> Advice:
     path = c.found(r"((?:spec|roleRef|data|type|parameters)[\w.]*)(?:\[\d+\])?: (?:Inv|Forb)")
     kind = c.subject.kind if c.subject else ""
-    summary = f"{c.what()} cannot be updated: {path or 'a field'} cannot change"
+    field = path if path not in ("", "spec") else "a field"
+    summary = f"{c.what()} cannot be updated: {field} cannot change"
     look = (c.on("get", "-o", "yaml"),)
     if "failed to replace object" in c.text and kind in ("Service", "PersistentVolumeClaim"):
         fix = "Leave --force out: it replaces the object, and drops what the server filled in."
@@ -95,9 +96,9 @@ def stored_versions(c: Case) -> Advice:
 
 
 def invalid(c: Case) -> Advice:
-    unknown = c.field("field") or c.field("strict") or c.found(r'unknown field "([^"]+)"')
+    unknown = c.field("field") or c.field("strict") or c.found(r'unknown field "?([\w.\[\]-]+)')
     # Client-side validation names a built-in kind's schema `io.k8s.…`.
-    schema = c.found(r'unknown field "[^"]+" in ([\w.-]+)')
+    schema = c.found(r"unknown field \S+ in (\w+\.[\w.-]+)")
     custom = bool(c.group) and not is_built_in(Ref(f"{c.group}/v1", "", "", ""))
     if unknown and (custom or (schema and not schema.startswith("io.k8s.api"))):
         return Advice(
@@ -158,8 +159,10 @@ def denied(c: Case) -> Advice:
             "webhook-outdated",
             f"{summary}: it does not know a value of the new chart",
             "If the webhook comes with this chart, its old version is still running. Upgrade the "
-            "webhook first, wait until it is ready, then upgrade the rest. Otherwise correct the "
-            "value.",
+            "webhook first, wait until it is ready, then upgrade the rest, with its certificate "
+            "and caBundle kept in step. `leadline upgrade` does that in one command; give it your "
+            "usual Helm flags. If the webhook is someone else's, correct the value.",
+            (command("leadline", "upgrade", c.release, "<chart>", "-n", c.namespace, "--dry-run"),),
             notes=(
                 "With --atomic each attempt rolls the webhook back, so no retry can succeed.",
                 "Controllers that read the object only at start need a restart afterwards.",

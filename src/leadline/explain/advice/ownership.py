@@ -39,7 +39,7 @@ def ownership(c: Case) -> Advice:
         "Check that nothing else manages it, then adopt it. The chart then overwrites it, and an "
         "uninstall deletes it. Do not delete it to get past this.",
         _stamp(c),
-        ("Helm names one such object a run; `leadline check` lists them all.",),
+        ("Helm names one such object a run; `leadline check` lists them all.", *_ignored(c)),
         "disruptive",
     )
 
@@ -56,23 +56,26 @@ def _stamp(c: Case) -> tuple[str, ...]:
     )
 
 
+def _ignored(c: Case) -> tuple[str, ...]:
+    note = (
+        '"existing resource conflict" comes from Helm before 3.2, which ignores the marks: '
+        "upgrade Helm first."
+    )
+    return (note,) if any(s.symptom.kind == "resource-conflict" for s in c.cause.seen) else ()
+
+
 def _unstamped(c: Case) -> Advice:
-    notes = [
+    why = (
         "The text mentions Helm before 3.2 or 2to3, which mark nothing. Helm takes an unmarked "
         "object for a stranger's once the chart renders it under another apiVersion."
-    ]
-    if any(sighting.symptom.kind == "resource-conflict" for sighting in c.cause.seen):
-        notes.append(
-            '"existing resource conflict" comes from Helm before 3.2, which ignores the marks: '
-            "upgrade Helm first."
-        )
+    )
     return Advice(
         "ownership-unstamped",
         f"{c.what()} exists, but Helm does not see it as its own",
         "If the stored manifest lists it, it is the release's own, and it is safe to stamp it. Or "
         "first upgrade to the same chart version with the existing values. Never delete it.",
         (c.helm("get", "manifest"), *_stamp(c)),
-        tuple(notes),
+        (why, *_ignored(c)),
         "disruptive",
     )
 
@@ -84,8 +87,9 @@ def _values_source(c: Case) -> Advice:
     other = next((held for held in holders if held != name), "")
     target = f"{kind} {other}" if other else f"a {kind} with another name"
     notes = [
+        "Without it the values cannot be read; with it, the chart's own object collides.",
         "Do not mark it as Helm's: Helm would then overwrite its own input, and delete it on "
-        "uninstall. Flux 2.4 and later adopt it silently, to the same effect."
+        "uninstall. Flux 2.4 and later adopt it silently, to the same effect.",
     ]
     if holders.get(name):
         notes.append(
@@ -113,6 +117,30 @@ def already_exists(c: Case) -> Advice:
         fix = "See who made it, and whether the chart renders it twice. Do not delete it unseen."
     summary = f"{c.what()} already exists, so it cannot be created"
     return Advice("ownership-unmanaged", summary, fix, (c.on("get", "-o", "yaml"),))
+
+
+def shared(c: Case) -> Advice:
+    return Advice(
+        "ownership-other-release",
+        f"{c.what()} is claimed by another bundle or application too",
+        "Leave it to one of them. Keep the other from pruning it before you take it out there.",
+        (c.on("get", "-o", "yaml"),),
+    )
+
+
+def held(c: Case) -> Advice:
+    return Advice(
+        "release-not-deployed",
+        f"{_release(c)} is failed or pending, and its controller leaves it for you to repair",
+        "The history has the first error. Fix that, then upgrade or roll back with Helm itself. "
+        "Do not uninstall it, or let the controller reinstall it: that deletes what it owns.",
+        (c.helm("history"),),
+    )
+
+
+def left_failed(c: Case) -> Advice:
+    summary = f"{_release(c)} has failed, and the text does not say why"
+    return Advice("unrecognised", summary, "Its history has the error:", (c.helm("history"),))
 
 
 def pending(c: Case) -> Advice:

@@ -106,6 +106,13 @@ def dependency(c: Case) -> Advice:
 
 
 def retries(c: Case) -> Advice:
+    if c.setting.controller == "k3s":
+        return Advice(
+            "retries-exhausted",
+            "The HelmChart's Job has given up retrying; the first error is not in this text",
+            "Find it in the Job's logs. Do not delete the HelmChart, which uninstalls the release.",
+            c.more(),
+        )
     return Advice(
         "retries-exhausted",
         "Flux has given up retrying; the first error is not in this text",
