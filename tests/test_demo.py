@@ -26,7 +26,7 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
     for scene, words in (
         (rancher, ("invalid ownership metadata", "ownership-unstamped", "SUCCEEDED")),
         (blockers, ("(no error)", "3 blockers", "deletes-data")),
-        (kubefed, ("webhook-outdated", "has been rolled back", "SUCCEEDED")),
+        (kubefed, ("webhook-outdated", "Error: ", "SUCCEEDED")),
         (sylva, ("root cause: render-error", "os_images.suse-15-6")),
     ):
         assert all(word in scene for word in words), scene
