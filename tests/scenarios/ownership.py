@@ -68,6 +68,22 @@ def existing_object_differs_from_the_charts(c):
     c.upgrade_to(o.config_map())
 
 
+@blocks("ownership-made-early", "CustomResourceDefinition/widgets.{group}", "--skip-crds")
+def crd_is_in_both_folders(c):
+    c.first_install(o.crd(c.group), crds=[o.crd(c.group)])
+
+
+@blocks("ownership-made-early", "Namespace/{ns}-new", helm="3")
+@near_miss("ownership-made-early", helm="4")
+def chart_renders_the_namespace_that_helm_creates(c):
+    c.first_install(o.namespace(f"{c.ns}-new"), flags=["-n", f"{c.ns}-new", "--create-namespace"])
+
+
+@near_miss("ownership-made-early")
+def crd_is_in_both_folders_and_one_is_skipped(c):
+    c.first_install(o.crd(c.group), crds=[o.crd(c.group)], flags=["--skip-crds"])
+
+
 @near_miss("ownership-unmanaged")
 def take_ownership_adopts(c):
     c.create(o.config_map())

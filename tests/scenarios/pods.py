@@ -16,6 +16,31 @@ def pod_security_and_helm_waits(c):
     c.first_install(o.deployment(hostNetwork=True), flags=WAIT)
 
 
+@blocks("pod-denied", "Job/migrate", "PodSecurity")
+def create_namespace_leaves_an_existing_one_as_it_is(c):
+    c.label_namespace(BASELINE)
+    c.first_install(o.hook(o.job(hostNetwork=True)), flags=["--create-namespace"])
+
+
+def _in_a_restricted_namespace(c, workload):
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    other = f"{c.ns}-new"
+    c.first_install(o.namespace(other, **labels), o.within(other, workload), flags=WAIT)
+
+
+@blocks("pod-denied", "Deployment/web", "restricted", "runAsNonRoot")
+def release_brings_a_restricted_namespace(c):
+    _in_a_restricted_namespace(c, o.deployment())
+
+
+@near_miss("pod-denied")
+def pods_fit_the_restricted_namespace_to_come(c):
+    context = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    own = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    web = o.deployment(securityContext=context, container={"securityContext": own})
+    _in_a_restricted_namespace(c, web)
+
+
 @warns("pod-denied", "Deployment/web")
 def pod_security_and_helm_does_not_wait(c):
     c.label_namespace(BASELINE)

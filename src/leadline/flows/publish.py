@@ -128,10 +128,9 @@ def _location(e: Evidence, problem: Problem) -> Location | None:
 def _changes(e: Evidence, redactor: Redactor | None) -> Iterator[Change]:
     last: dict[Identity, Write] = {}
     for write in e.transcript.writes:
-        skipped = write.stage in ("crds", "namespace") and write.verb == "create" and write.before
         if (
             write.stage != "record"
-            and not skipped
+            and not write.is_skipped
             and not (write.is_hook and write.verb == "delete")
         ):
             last[write.ref.identity] = write

@@ -49,6 +49,11 @@ class Write(Struct, kw_only=True):
         return self.verb == "create" or (self.verb == "apply" and self.before is None)
 
     @property
+    def is_skipped(self) -> bool:
+        """Helm tries to create `crds/` and the namespace, and goes on if they exist."""
+        return self.stage in ("crds", "namespace") and self.verb == "create" and bool(self.before)
+
+    @property
     def plural(self) -> str:
         """From the request, because a kind that arrives with the release is not served yet."""
         return self.request.path.split("/")[-1 if self.verb == "create" else -2]

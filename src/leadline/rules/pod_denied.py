@@ -12,6 +12,7 @@ from leadline.rules.common import (
     commands,
     limits,
     pod_admission,
+    pod_security,
     workloads,
 )
 from leadline.rules.common.problem import Judgement, manual
@@ -32,3 +33,8 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         # A dry run cannot meet a LimitRange that the release itself brings or changes.
         if limits.changed(e, w) and (broken := limits.violations(e, w)):
             yield pod_admission.problem(e, w, "break the namespace's LimitRange", fix, *broken)
+        if level := pod_security.upcoming_level(e, w):
+            # A mutating webhook may fill in what the chart leaves out.
+            pod = workloads.try_pod(e, w).value or w.template
+            if broken := pod_security.violations(pod, level):
+                yield pod_admission.problem(e, w, f"break Pod Security level {level}", fix, *broken)

@@ -32,7 +32,8 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         if write.before
         and write.stage in ("pre-hook", "manifest", "post-hook")
         and write.verb == "create"
-        and timeline.last_write(e, write.ref, moment)
+        and (earlier := timeline.last_write(e, write.ref, moment))
+        and earlier[1].stage != "namespace"
     }
     error = stopped(e, "no-original")
     for key, docs in copies.items():

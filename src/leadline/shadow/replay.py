@@ -40,7 +40,7 @@ class _Replayer:
         self._real = real
         self._created: dict[Identity, int] = {}
         for index, write in enumerate(writes):
-            if write.creates:
+            if write.creates and not write.is_skipped:
                 self._created.setdefault(write.ref.identity, index)
 
     def _brought(self, ref: Ref, before: int) -> bool:
@@ -66,7 +66,7 @@ class _Replayer:
 
     def _clash(self, write: Write) -> Outcome:
         answer = self._cluster.dry_run(write.request)
-        if write.stage in ("crds", "namespace"):
+        if write.is_skipped:
             return _outcome(answer) if _kind_of(answer) != "already-exists" else Outcome()
         if answer.ok or answer.absent:
             answer = Answer(409, {"message": f'{write.ref.kind} "{write.ref.name}" already exists'})

@@ -134,7 +134,9 @@ class Shadow:
             replay(writes, self.cluster, self.real, self.pool)
         for write in writes:
             write.after = write.outcome.result if write.verb != "delete" else None
-            if write.after is None and write.desired:
+            if write.is_skipped:
+                write.after = write.before
+            elif write.after is None and write.desired:
                 kept = write.before if write.verb in ("patch", "apply") else None
                 # In a new object a null is an empty value; only a patch removes the key.
                 write.after = merged(kept, write.desired) if kept else write.desired

@@ -61,8 +61,7 @@ def crd_at(e: Evidence, ref: Ref, moment: int) -> Json | None:
 
 def _written(e: Evidence, ref: Ref, moment: int) -> Json | None:
     for at, write in reversed(timeline.writes_of(e, _GROUP, _KIND)):
-        skipped = write.verb == "create" and write.before
-        if at < moment and write.after and not skipped and defines(write.after, ref):
+        if at < moment and write.after and not write.is_skipped and defines(write.after, ref):
             return write.after
     return None
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from leadline.model.evidence import Evidence
 from leadline.model.http import Answer
-from leadline.model.objects import Identity, Json, Ref, dig
+from leadline.model.objects import Identity, Json, Ref, dig, mapping
 from leadline.model.probes import ListOf
 from leadline.model.release import Document, Release
 from leadline.model.transcript import Write
@@ -79,9 +79,10 @@ def changed_before(e: Evidence, moment: int, group: str, *kinds: str) -> list[Wr
 
 
 def _substance(obj: Json | None) -> object:
-    """Labels matter on a Namespace; on anything else they change with each chart version."""
+    """Labels change with each chart version. Only Pod Security's, on a Namespace, matter."""
     if obj and obj.get("kind") == "Namespace":
-        return dig(obj, "metadata", "labels")
+        labels = mapping(obj, "metadata", "labels")
+        return {key: labels[key] for key in labels if key.startswith("pod-security.")}
     return obj and {key: obj[key] for key in obj.keys() - {"metadata", "status", "apiVersion"}}
 
 

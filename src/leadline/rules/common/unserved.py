@@ -29,7 +29,7 @@ def unserved(e: Evidence, reason: Reason) -> list[Document]:
     brought = {
         (kind.api_version, kind.kind)
         for write in e.transcript.writes
-        if write.after and write.ref.is_crd and not (write.verb == "create" and write.before)
+        if write.after and write.ref.is_crd and not write.is_skipped
         for kind in crd_kinds(write.after)
     }
     return [

@@ -1,0 +1,57 @@
+"""The Pod Security Standards, for a namespace whose level a dry run cannot meet yet.
+
+This has only the controls that charts commonly break, so what it finds is certain but not all.
+"""
+
+from collections.abc import Iterator
+
+from leadline.model.evidence import Evidence
+from leadline.model.objects import Json, dig, entries, mapping, namespace_ref, strings
+from leadline.model.pods import containers
+from leadline.rules.common import timeline
+from leadline.rules.common.selectors import labels_of
+from leadline.rules.common.workloads import Workload
+
+_ENFORCE = "pod-security.kubernetes.io/enforce"
+
+
+def upcoming_level(e: Evidence, w: Workload) -> str:
+    """The level that the workload's Pods will meet, if no dry run has met it."""
+    ref = namespace_ref(w.ref.namespace)
+    if not (e.read_only or timeline.last_write(e, ref, w.moment)):
+        return ""
+    today, then = (labels_of(timeline.state(e, ref, at).body).get(_ENFORCE) for at in (0, w.moment))
+    unmet = e.read_only or then != today
+    return str(then) if unmet and then in ("baseline", "restricted") else ""
+
+
+def violations(template: Json, level: str) -> list[str]:
+    found = list(_baseline(template))
+    return found + list(_restricted(template)) if level == "restricted" else found
+
+
+def _baseline(template: Json) -> Iterator[str]:
+    for field in ("hostNetwork", "hostPID", "hostIPC"):
+        if dig(template, "spec", field):
+            yield f"{field} is set"
+    if any("hostPath" in volume for volume in entries(template, "spec", "volumes")):
+        yield "a volume is a hostPath"
+    for container in containers(template):
+        if dig(container, "securityContext", "privileged"):
+            yield f"{container.get('name')} is privileged"
+        if any(port.get("hostPort") for port in entries(container, "ports")):
+            yield f"{container.get('name')} has a hostPort"
+
+
+def _restricted(template: Json) -> Iterator[str]:
+    for container in containers(template):
+        own = mapping(container, "securityContext")
+        context, name = mapping(template, "spec", "securityContext") | own, container.get("name")
+        if own.get("allowPrivilegeEscalation") is not False:
+            yield f"{name} needs allowPrivilegeEscalation: false"
+        if "ALL" not in strings(dig(own, "capabilities", "drop")):
+            yield f"{name} must drop ALL capabilities"
+        if not context.get("runAsNonRoot") or context.get("runAsUser") == 0:
+            yield f"{name} needs runAsNonRoot: true, and a user other than 0"
+        if dig(context, "seccompProfile", "type") not in ("RuntimeDefault", "Localhost"):
+            yield f"{name} needs a seccompProfile"
