@@ -10,6 +10,7 @@ from leadline.tools import fetch
 
 def succeeds(ran):
     assert ran.code == 0, ran.text
+    assert "Restart the webhook" not in ran.words
     return ran
 
 

@@ -1,5 +1,6 @@
 """The last part of `leadline upgrade`: run Helm, and verify."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from leadline.flows.postmortem import Witness
@@ -7,6 +8,7 @@ from leadline.flows.publish import Examined, redactor_for
 from leadline.flows.session import Session
 from leadline.helm.arguments import connection_flags
 from leadline.helm.binary import error_of
+from leadline.model.bundles import bundles, widened
 from leadline.model.errors import LeadlineError
 from leadline.model.release import Release
 from leadline.model.report import Finding
@@ -65,4 +67,15 @@ def _verified(writer: Writer, examined: Examined, last: Release | None, before: 
         ref = change.ref
         if ref.identity in rendered and ref.kind != "Job" and writer.client.get(ref) is None:
             return Outcome(False, f"Helm reported success, but {ref} is missing")
-    return Outcome(True, f"revision {last.revision} is deployed")
+    return Outcome(True, f"revision {last.revision} is deployed", notes=tuple(_rekeyed(writer)))
+
+
+def _rekeyed(writer: Writer) -> Iterator[str]:
+    """A staged webhook's Pods started with the staged certificate, which Helm must have kept."""
+    for change in changes(writer.journal):
+        staged = writer.expected.get(change.ref.identity)
+        if not (change.staged and staged and change.after):
+            continue
+        new_key = change.ref.kind == "Secret" and staged.get("data") != change.after.get("data")
+        if new_key or widened(staged, list(bundles(change.after))) != staged:
+            yield f"{change.ref} changed after the webhook's Pods started. Restart the webhook."
