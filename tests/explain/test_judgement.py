@@ -137,3 +137,34 @@ def test_messages_known_to_be_failures_need_no_frame():
     (finding,) = diagnose_failures(['services "shop" already exists', "RetriesExceeded"], release)
     assert (finding.family, finding.release) == ("ownership", release)
     assert [f.rule for f in diagnose_failures(["something odd"])] == ["unrecognised"]
+
+
+def test_a_row_is_not_taken_for_the_refused_object(findings):
+    (finding,) = findings(
+        "1m  Warning  InstallFailed  helmrelease/shop  rendered manifests contain a resource that "
+        "already exists. Unable to"
+    )
+    assert (finding.family, finding.subject) == ("ownership", None)
+
+
+def test_a_bundles_row_is_not_a_pods(findings):
+    row = "edge  {}  0/1  ErrApplied(1) [Cluster edge/a: {}]\n"
+    locked, hook = findings(
+        row.format("shop", "another operation (install/upgrade/rollback) is in progress")
+        + row.format("blog", "pre-upgrade hooks failed: timed out waiting for the condition")
+    )
+    assert (str(locked.subject), hook.subject) == ("Bundle edge/shop", None)
+
+
+def test_adopting_what_holds_data_is_manual(findings):
+    (finding,) = findings('Error: Namespace "web" in namespace "" exists and cannot be imported')
+    assert finding.remedy.safety == "manual"
+    assert "all that it holds" in finding.remedy.summary
+
+
+def test_a_subcharts_value_is_named_as_the_user_writes_it(findings):
+    (finding,) = findings(
+        'Error: template: shop/charts/db/templates/a.yaml:3:4: executing "a" at <.Values.hosts>: '
+        "range can't iterate over true"
+    )
+    assert finding.remedy.summary.startswith("Correct db.hosts ")

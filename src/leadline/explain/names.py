@@ -54,10 +54,14 @@ _OBJECTS = (
     rf"\b(?P<kind>[a-z]+)\.(?P<group>[\w.-]+) (?:{_SPACE}/)?{_NAME} (?:\[\w|is not owned by us)",
     rf"ValidationError\({_KIND}",
     rf'{_KIND} in version "(?P<api_version>[^"]+)" cannot be handled',
-    # Rows of `kubectl get events` and `kubectl get pods`
-    rf"(?:Warning|Normal) \w+ (?P<kind>[a-z]+)/{_NAME}",
-    rf"^(?:{_SPACE} )?(?:pod/)?{_NAME} \d+/\d+ \w",
 )
+# Rows of `kubectl get events` and `kubectl get pods`. They name what suffers, not what was refused.
+_ROWS = (
+    rf"(?:Warning|Normal) \w+ (?P<kind>[a-z]+)/{_NAME}",
+    rf"^(?:{_SPACE} )?(?:pod/)?{_NAME} \d+/\d+ \w++(?!\()",
+)
+_IN_ROWS = ("timeout", "hook-failed", "quota", "admission-denied", "unrecognised")
+_BUNDLE = rf"(?:{_SPACE} )?{_NAME} \d+/\d+ ErrApplied\("
 _POD_OF_DEPLOYMENT = re.compile(r"(.+)-[b-df-hj-np-tv-z2-9]{8,10}(?:-[a-z0-9]{5}|-)?")
 
 _MAKER = r"\b(job|daemonset|statefulset)-controller (?:Error creating|create Pod)"
@@ -106,8 +110,11 @@ def subject_of(symptom: Symptom) -> Ref | None:
     if symptom.kind == "dependency":
         kind = "Bundle" if "bundle(s)" in symptom.text else ""
         return ref(kind, fields["name"], fields.get("namespace", "")) if "name" in fields else None
+    if symptom.family == "release-stuck" and (row := re.match(_BUNDLE, symptom.text)):
+        return ref("Bundle", row["name"], row["namespace"] or "", "fleet.cattle.io/v1alpha1")
     if not ("kind" in fields and "name" in fields):
-        fields = _first(_OBJECTS, symptom.text) | fields
+        patterns = _OBJECTS + (_ROWS if symptom.family in _IN_ROWS else ())
+        fields = _first(patterns, symptom.text) | fields
     if symptom.family.startswith("webhook-") and "name" not in fields:
         return service_of(symptom)
     if not ("kind" in fields or "name" in fields):

@@ -37,7 +37,7 @@ _BLOB = re.compile(r"(?<!\S)(\S{300})\S{60,}(\S{40})")
 
 _STARTS = re.compile(
     r"(?:Error|ERROR|error|fatal|WARNING|Warning|Normal|INFO|WARN|DEBUG)\b(?! (?:val|con|when|occ))"
-    r"|[IWEF]\d{4} |\w+\.go:\d+|(?:level|time|ts)=|[{$#✗✔►◎]|```|err \d+:|Last Helm logs"
+    r"|[IWEF]\d{4} |\w+\.go:\d+|(?:level|time|ts)=|[{$#✗✔►◎]|```|[-=]+> |err \d+:|Last Helm logs"
     r"|Helm \w+ (?:failed|succeeded)|(?:helm|kubectl|flux) [a-z-]|\[?[\w.-]+@[\w.-]+[ :]\S*[$#]"
     r"|(?:- )?(?:(?i:message|reason|status|type)|lastTransitionTime|observedGeneration): "
     r"|(?:PATH|ARGS|STDERR|COMBINED OUTPUT):$|\d+: .* \(\d+ bytes\)$"

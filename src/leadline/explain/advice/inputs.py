@@ -71,13 +71,18 @@ def render(c: Case) -> Advice:
         fix = "Correct the file that the message names. Helm has not been run on it yet."
         return Advice("render-error", "The files that describe the release cannot be built", fix)
     file, line = c.place()
-    what = f"{file}{f':{line}' if line else ''}" if file else "The chart"
+    what = f"Template {file}{f':{line}' if line else ''}" if file else "The chart"
     # Older Helm cuts a long path short with dots.
     path = c.found(r"at <\$?\.Values\.([\w.]*\w)>")
+    if path and not path.startswith("global."):
+        # A subchart's values lie under its name.
+        path = ".".join([*re.findall(r"/charts/([^/]+)", c.field("file")), path])
+    missing = "nil pointer" in c.text
     # A chart's own message often reads "no KEY in PATH".
     if said := re.search(r"\bno ([\w-]+) in ([\w-]+(?:\.[\w-]+)+)", c.field("message")):
-        path = f"{said[2]}.{said[1]}"
-    summary = f"{what} fails to render" + (f": it needs the value {path}" if path else "")
+        path, missing = f"{said[2]}.{said[1]}", True
+    need = "needs" if missing else "cannot use"
+    summary = f"{what} fails to render" + (f": it {need} the value {path}" if path else "")
     reused = c.setting.has(r"--reuse-values|reusing the old release's values")
     if reused and "nil pointer" in c.text:
         return Advice(
@@ -91,7 +96,7 @@ def render(c: Case) -> Advice:
         "argocd": "the Application's Helm values",
     }.get(c.setting.controller, "your values")
     if path:
-        fix = f"Set {path} in {source}."
+        fix = f"{'Set' if missing else 'Correct'} {path} in {source}."
     elif c.cause.symptom.kind == "template-fail":
         fix = f"The chart itself refuses. Do what its message asks, in {source}."
     else:

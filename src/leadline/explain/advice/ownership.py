@@ -2,6 +2,13 @@
 
 from leadline.explain.advice.case import Advice, Case, command, given
 
+_HOLDERS = (
+    "Namespace",
+    "CustomResourceDefinition",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "Secret",
+)
 _OLD_HELM = r"2to3|existing resource conflict|(?i:helm)(?: [Vv]ersion:?)? ?\"?v?3\.[01]\b"
 
 
@@ -18,7 +25,8 @@ def ownership(c: Case) -> Advice:
         where = given(place, "namespace") if place else c.namespace
         return Advice(
             "ownership-other-release",
-            f"{c.what()} belongs to another release: {other} in namespace {where}",
+            f"{c.what()} belongs to another release: {other}"
+            + (f" in namespace {place}" if place else ""),
             "If you meant that release, use its name and namespace. Otherwise give this chart's "
             "object another name, or turn it off. Do not delete it.",
             (command("helm", "status", other, "-n", where),),
@@ -33,14 +41,16 @@ def ownership(c: Case) -> Advice:
         )
     if "with install" not in c.text and c.setting.has(_OLD_HELM):
         return _unstamped(c)
+    holds_data = subject is not None and subject.kind in _HOLDERS
     return Advice(
         "ownership-unmanaged",
         f"{c.what()} already exists, and lacks the marks of this release",
         "Check that nothing else manages it, then adopt it. The chart then overwrites it, and an "
-        "uninstall deletes it. Do not delete it to get past this.",
+        f"uninstall deletes it{' with all that it holds' if holds_data else ''}. Do not delete it "
+        "to get past this.",
         _stamp(c),
         ("Helm names one such object a run; `leadline check` lists them all.", *_ignored(c)),
-        "disruptive",
+        "manual" if holds_data else "disruptive",
     )
 
 
@@ -173,4 +183,6 @@ def name_in_use(c: Case) -> Advice:
 
 
 def _release(c: Case) -> str:
+    if c.subject and c.subject.kind == "Bundle":
+        return f"The release of {c.subject}"
     return f"Release {c.cause.release.name}" if c.cause.release else "The release"
