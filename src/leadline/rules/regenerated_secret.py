@@ -6,6 +6,7 @@ tell a generated value from one that you changed. Supply the present value, or h
 `lookup` it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from leadline.model import fields
@@ -15,7 +16,7 @@ from leadline.model.pods import needs, template_of
 from leadline.model.probes import RenderAgain
 from leadline.rules.common import commands, timeline
 from leadline.rules.common.certificates import is_certificate
-from leadline.rules.common.problem import Judgement, Problem, listed, manual
+from leadline.rules.common.problem import Judgement, Problem, fact, listed, manual
 
 FAMILY = "data-loss"
 
@@ -27,7 +28,7 @@ def judge(e: Evidence) -> Iterator[Judgement]:
         if any(is_certificate(new[key]) for key in changed):
             # A key pair is read anew at each start, and no volume depends on it.
             changed = [key for key in changed if not key.endswith((".crt", ".key", ".pem"))]
-        keepers = list(_keepers(e, ref, changed)) if changed else []
+        keepers = _keepers(e, ref, changed) if changed else []
         if not keepers:
             continue
         again = [
@@ -60,14 +61,18 @@ def _data(secret: Json | None) -> Json:
     return mapping(fields.as_stored(secret or {}), "data")
 
 
-def _keepers(e: Evidence, secret: Ref, keys: list[str]) -> Iterator[str]:
+@fact
+def _stateful_users(e: Evidence) -> dict[Ref, list[tuple[Ref, str]]]:
+    """For each object, the workloads with a persistent volume that use it, and by which key."""
+    users = defaultdict(list)
     for doc in timeline.rendered(e).values():
         wanted = needs(template_of(doc.ref, doc.body), doc.ref.namespace)
-        uses = any(need.ref == secret and need.key in ("", *keys) for need in wanted)
         claims = any(need.ref.kind == "PersistentVolumeClaim" for need in wanted)
-        if (
-            uses
-            and (claims or entries(doc.body, "spec", "volumeClaimTemplates"))
-            and not e.get(doc.ref).absent
-        ):
-            yield str(doc.ref)
+        for need in wanted if claims or entries(doc.body, "spec", "volumeClaimTemplates") else ():
+            users[need.ref].append((doc.ref, need.key))
+    return dict(users)
+
+
+def _keepers(e: Evidence, secret: Ref, keys: list[str]) -> list[str]:
+    users = (ref for ref, key in _stateful_users(e).get(secret, ()) if key in ("", *keys))
+    return [str(ref) for ref in dict.fromkeys(users) if not e.get(ref).absent]
