@@ -92,5 +92,5 @@ def _out_of_step(
         evidence=tuple(evidence),
         source=doc.source if (doc := timeline.rendered(e).get(new.config.identity)) else "",
         cause=str(service),
-        fix=staging.fix(e, new) or manual(_KEEP, commands.show(e, "values")),
+        fix=staging.fix(e, new, helm_fails=bool(hit)) or manual(_KEEP, commands.show(e, "values")),
     )

@@ -79,7 +79,9 @@ BUILDING = (
     UNSERVED,
     # kube/client.go: the object is live, but not in the previous revision.
     Wording(
-        "no-original", "invalid-object", r'no (?P<kind>\w+) with the name "(?P<name>[^"]+)" found'
+        "no-original",
+        "invalid-object",
+        r'(?:no|original object) (?P<kind>\w+) with the name "(?P<name>[^"]+)" (?:not )?found',
     ),
     # kubectl's schema validation, which Helm runs on older servers.
     Wording("client-validation", "invalid-object", r"error validating data: (?P<message>.*)"),

@@ -165,12 +165,6 @@ REFUSALS = (
         "field-conflict",
         r'conflict occurred while applying object|conflicts? with "[^"]+" using [\w./]+:',
     ),
-    # Helm 4's kube/client.go
-    Wording(
-        "no-original",
-        "invalid-object",
-        r'original object (?P<kind>\w+) with the name "(?P<name>[^"]+)" not found',
-    ),
     Wording("too-large", "release-too-large", r"sh\.helm\.release\S+ is invalid: .{0,20}Too long"),
     Wording(
         "invalid",

@@ -22,7 +22,7 @@ from leadline.rules.common.webhooks import Webhook
 _RBAC = "rbac.authorization.k8s.io"
 
 
-def fix(e: Evidence, hook: Webhook | None) -> Fix | None:
+def fix(e: Evidence, hook: Webhook | None, helm_fails: bool = True) -> Fix | None:
     """None where the webhook is not the release's own, or staging would not help."""
     service = hook.service if hook else None
     workload = webhooks.backend(e, service)
@@ -31,9 +31,11 @@ def fix(e: Evidence, hook: Webhook | None) -> Fix | None:
     name, namespace = f"{workload.ref.kind.lower()}/{workload.ref.name}", workload.ref.namespace
     wait = commands.kubectl(e, "rollout", "status", name, namespace=namespace)
     again = commands.kubectl(e, "rollout", "restart", name, namespace=namespace)
-    if staging.pins:
+    if not helm_fails:
+        by_hand: tuple[str, ...] = (commands.upgrade(e), again, wait)
+    elif staging.pins:
         # By hand there is no making two renders agree.
-        by_hand: tuple[str, ...] = (commands.leadline(e, "upgrade"),)
+        by_hand = (commands.leadline(e, "upgrade"),)
     elif hook and webhooks.rolls(e, hook):
         template = template_of(workload.ref, workload.body)
         images = [f"{c.get('name')}={c.get('image')}" for c in containers(template)]
