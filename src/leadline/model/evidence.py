@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from leadline.model.http import Answer
+from leadline.model.http import NOT_YET, Answer
 from leadline.model.intent import Intent, Version
 from leadline.model.kinds import Discovery
 from leadline.model.objects import Ref
@@ -13,8 +13,6 @@ from leadline.model.probes import Get, Probe
 from leadline.model.release import Chart, History, Release
 from leadline.model.steps import Assumption
 from leadline.model.transcript import Transcript
-
-_NOT_YET = Answer(0, {"message": "it was not read"})
 
 
 class Evidence(Struct, kw_only=True):
@@ -42,7 +40,7 @@ class Evidence(Struct, kw_only=True):
         """The probe's answer. Asking for one that has not run yet is how a rule orders it."""
         if probe not in self.answers:
             self.wanted.add(probe)
-        return self.answers.get(probe, _NOT_YET)
+        return self.answers.get(probe, NOT_YET)
 
     def get(self, ref: Ref) -> Answer:
         return self.ask(Get(ref))

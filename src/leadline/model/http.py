@@ -73,6 +73,10 @@ class Answer(Struct, frozen=True):
         return entries(self.body, "details", "causes")
 
 
+NOT_YET = Answer(0, {"message": "it was not read"})
+"""What a rule gets for a question that it has only just asked."""
+
+
 class Reply(Struct, frozen=True):
     status: int
     body: bytes = b""

@@ -6,12 +6,10 @@ from typing import Any
 from msgspec import Struct
 
 from leadline.model.connection import ConnectionFlags
-from leadline.model.http import Answer
+from leadline.model.http import NOT_YET, Answer
 from leadline.model.installed import Installed
 from leadline.model.kinds import Discovery
 from leadline.model.objects import Ref
-
-_NOT_YET = Answer(0, {"message": "it was not read"})
 
 
 class Read(Struct, frozen=True):
@@ -85,7 +83,7 @@ class Picture(Struct, kw_only=True):
         answer = self.answers.get(query)
         if answer is None:
             self.wanted[query] = None
-        return answer or _NOT_YET
+        return answer or NOT_YET
 
     def get(self, ref: Ref) -> Answer:
         return self.ask(Read(ref))
